@@ -1,0 +1,31 @@
+//! The native half of the gem: the only code that touches the Ruby VM. It collects; Ruby names and formats.
+
+mod errors;
+mod event_config;
+mod ibs;
+mod libpfm;
+mod native_thread;
+mod recorder;
+mod sampler;
+mod stacks;
+mod tracer;
+
+use magnus::{Error, Ruby, prelude::*};
+
+#[magnus::init]
+fn init(ruby: &Ruby) -> Result<(), Error> {
+    let native = ruby.define_module("PerfCounters")?.define_module("Native")?;
+
+    // What is defined from here on can be called in any Ractor, until that is switched off again below.
+    // SAFETY: it sets a flag that Ruby reads when a method is defined, and restores when this returns.
+    unsafe { rb_sys::rb_ext_ractor_safe(true) };
+    event_config::init(ruby, native)?;
+    libpfm::init(ruby, native)?;
+    ibs::init(ruby, native)?;
+    recorder::init(ruby, native)?;
+
+    // SAFETY: as above.
+    unsafe { rb_sys::rb_ext_ractor_safe(false) };
+    tracer::init(ruby, native)?;
+    sampler::init(ruby, native)
+}

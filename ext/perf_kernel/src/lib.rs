@@ -1,0 +1,10 @@
+//! Linux's `perf_event` interface, with no Ruby in it.
+
+pub mod attr;
+pub mod descriptor;
+pub mod fork;
+pub mod ibs;
+pub mod libpfm;
+pub mod overflow;
+pub mod record;
+pub mod sys;

@@ -1,0 +1,1 @@
+//! Overflow signals.

@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # Replaces a file all at once: a reader, or a kill in mid-write, finds the old contents or the new.
+  module AtomicFile
+    class << self
+      # Raises now what {write} would raise after the work is done, and returns the absolute path.
+      def check(path)
+        path = File.absolute_path(path)
+        raise Errno::EISDIR if File.directory?(path)
+        raise Errno::EACCES if File.exist?(path) && !File.writable?(path)
+
+        with_temporary(destination(path)) {} unless stream?(path)
+        path
+      rescue SystemCallError => e
+        raise unwritable(path, e)
+      end
+
+      def write(path, bytes)
+        return File.open(path, "ab") { |io| io.write(bytes) } if stream?(path)
+
+        replace(destination(path), bytes)
+      rescue SystemCallError => e
+        raise unwritable(path, e)
+      end
+
+      private
+
+      # A pipe, a terminal or /dev/stdout must be written to, not replaced.
+      def stream?(path)
+        File.exist?(path) && (!File.file?(path) || File.path(path).b.match?(%r{\A/dev/(std|fd/)|\A/proc/}))
+      end
+
+      def destination(path) = File.symlink?(path) ? File.realdirpath(path) : path
+
+      def replace(path, bytes)
+        with_temporary(path) do |file|
+          file.chmod(File.stat(path).mode) if File.exist?(path)
+          file.write(bytes)
+          file.fsync
+          File.rename(file.path, path)
+        end
+      end
+
+      def with_temporary(path, &)
+        temporary = File.join(File.dirname(path), ".perf_counters-#{Random.urandom(8).unpack1("H*")}.tmp")
+        File.open(temporary, "wbx", &)
+      ensure
+        File.unlink(temporary) if temporary && File.exist?(temporary)
+      end
+
+      def unwritable(path, error) = SystemCallError.new("can't write #{path}", error.errno).extend(Error)
+    end
+  end
+end

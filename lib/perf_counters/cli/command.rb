@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  module CLI
+    # One command of the program. A subclass has a SUMMARY, a USAGE and an EXAMPLE, declares its options in
+    # `define(parser)`, and does its work in `run(arguments)`, which returns an Integer or a Process::Status.
+    # A usage error is `raise Bad.argument("one line")`.
+    class Command
+      def self.print(text)
+        $stdout.puts(text)
+        0
+      end
+
+      def initialize(name)
+        @name = name
+      end
+
+      def call(argv)
+        parser = OptionParser.new("Usage: perf_counters #{@name} #{self.class::USAGE}".strip, 26)
+        parser.program_name = "perf_counters"
+        parser.version = VERSION
+        parser.separator("\n#{self.class::SUMMARY}\n\n")
+        define(parser)
+        parser.on("-h", "--help", "Show this") { return Command.print(parser.help) }
+        parser.separator("\nExample:\n    #{self.class::EXAMPLE}")
+
+        # After the first word of a command to run, the options are that command's.
+        run(self.class::USAGE.include?("COMMAND") ? parser.order(argv) : parser.permute(argv))
+      end
+
+      private
+
+      def define(_parser) = nil
+
+      def colour?(io) = io.tty? && ENV.fetch("NO_COLOR", "").empty? && ENV.fetch("TERM", "") != "dumb"
+
+      # Reads -p, -a and -C, as perf has them, into the `pid:` and `cpu:` options.
+      def define_target(parser, target)
+        parser.on("-p", "--pid PID", OptionParser::DecimalInteger, "A running process") { target[:pid] = _1 }
+        parser.on("-a", "--all-cpus", "Everything on every CPU") { target[:cpu] ||= :all }
+        parser.on("-C", "--cpu CPUS", "Everything on these CPUs: 0,2-3") { target[:cpu] = CpuList.parse(_1) }
+      end
+    end
+  end
+end

@@ -1,0 +1,49 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # What this machine and this process say about themselves. Nothing is remembered: all of it can change.
+  module Host
+    CAPABILITIES = { sys_admin: 21, perfmon: 38 }.freeze
+    DEVICES = "/sys/bus/event_source/devices"
+
+    class << self
+      # An integer under /proc/sys/kernel, or nil where there is none.
+      def sysctl(name) = read("/proc/sys/kernel/#{name}")&.to_i
+
+      def paranoid = sysctl("perf_event_paranoid")
+
+      def seccomp? = status("Seccomp").to_i == 2
+
+      # perf honours capabilities only in the machine's own user namespace, not in a rootless container's.
+      def capable?(name)
+        status("CapEff").to_s.hex[CAPABILITIES.fetch(name)] == 1 &&
+          (read("/proc/self/uid_map") || "4294967295").split.last == "4294967295"
+      end
+
+      def core_pmu? = Dir.glob("{cpu,*/cpus}", base: DEVICES).any?
+
+      # Ruby 3.3 moves these threads between native threads, and unlike later Rubies can't be told not to.
+      def unpinnable_thread?
+        RUBY_VERSION.start_with?("3.3.") &&
+          (Ractor.current != Ractor.main || (RUBY_DESCRIPTION.include?("+MN") && Thread.current != Thread.main))
+      end
+
+      def read(path)
+        File.read(path)
+      rescue SystemCallError
+        nil
+      end
+
+      # The path of a program on PATH.
+      def which(program)
+        ENV.fetch("PATH", "").split(File::PATH_SEPARATOR).map { |dir| File.join(dir, program) }
+           .find { |path| File.file?(path) && File.executable?(path) }
+      end
+
+      private
+
+      def status(field) = read("/proc/thread-self/status")&.b&.slice(/^#{field}:\s*(\S+)/, 1)
+    end
+  end
+  private_constant :Host
+end

@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # Turns an event as a caller names it into what the kernel is asked for.
+  module Lookup
+    # The Ruby VM's own counters, which the kernel knows nothing of.
+    VM = %i[allocations gc_runs gc_time wall_time].freeze
+
+    # Software events that only ever fire in the kernel, by config. The last is cgroup-switches.
+    KERNEL_ONLY = [Event::CONTEXT_SWITCHES.value, Event::CPU_MIGRATIONS.value, 11].freeze
+
+    class << self
+      # The event's key in the counts.
+      def key(event)
+        case event
+        when Symbol then event
+        when String then event.valid_encoding? ? event.to_sym : event.scrub.to_sym
+        when Counter then event.name
+        else raise Bad.type("an event is a Symbol, a String or a PerfCounters::Counter, not #{event.inspect[0, 80]}")
+        end
+      end
+
+      # Which of {VM} the event is, if any.
+      def vm(event)
+        return if event.is_a?(Counter)
+
+        name = event.to_s.b.strip.downcase.tr("-", "_")
+        VM.find { |candidate| candidate.name == name }
+      end
+
+      # The event's configs, one for each PMU, with the exclude bits filled in where no modifier has set them.
+      def configs(event, exclude_kernel: true, exclude_hv: true)
+        raise Refusal.error(key(event), "perf events exist only on Linux.") unless LINUX
+
+        Catalog.new.encode(event).map do |config|
+          next config if config.exclude_kernel in true | false
+          next config unless excludable?(config)
+
+          config.dup.tap do |copy|
+            copy.exclude_kernel = exclude_kernel ? true : false
+            copy.exclude_hv = exclude_hv ? true : false
+          end
+        end
+      end
+
+      # With the kernel excluded these would read 0.
+      def kernel_only?(config)
+        config.kind == :tracepoint || (config.kind == :software && KERNEL_ONLY.include?(config.config))
+      end
+
+      private
+
+      # Most other PMUs refuse any exclude bit.
+      def excludable?(config) = %i[core software].include?(config.kind) && !kernel_only?(config)
+    end
+  end
+  private_constant :Lookup
+end

@@ -1,0 +1,18 @@
+# frozen_string_literal: true
+
+require "rbconfig"
+
+# Loads the extension, or off Linux what stands in for it.
+module PerfCounters
+  LINUX = RbConfig::CONFIG["host_os"].include?("linux")
+
+  if LINUX
+    # A checkout and a precompiled gem hold one build for each Ruby; an installed source gem has just the one.
+    versioned = "#{__dir__}/#{RUBY_VERSION[/\d+\.\d+/]}/perf_counters.so"
+    require File.exist?(versioned) ? versioned : "perf_counters/perf_counters.so"
+  else
+    require_relative "portable"
+  end
+
+  private_constant :LINUX, :Native
+end

@@ -1,0 +1,11 @@
+# frozen_string_literal: true
+
+desc "Benchmark counting; `rake -T benchmark` lists the others"
+task benchmark: "benchmark:measure"
+
+namespace :benchmark do
+  FileList["bench/*.rb"].each do |script|
+    desc "Run #{script}"
+    task(File.basename(script, ".rb") => :compile) { ruby "-Ilib", script }
+  end
+end

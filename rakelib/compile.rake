@@ -1,0 +1,16 @@
+# frozen_string_literal: true
+
+ruby_minor = RUBY_VERSION[/\d+\.\d+/]
+ENV["CARGO_TARGET_DIR"] = File.expand_path("../target/ruby-#{ruby_minor}", __dir__) # so that Rubies don't clash
+
+require "rb_sys/extensiontask"
+
+# rb_sys watches the cdylib's own sources only.
+workspace_task = Class.new(RbSys::ExtensionTask) do
+  def source_files = super.include("ext/perf_kernel/src/**/*.rs")
+end
+
+workspace_task.new("perf_counters", Gem::Specification.load("perf_counters.gemspec")) do |ext|
+  # A cross build adds the directory for each Ruby by itself.
+  ext.lib_dir = ext.cross_compile ? "lib/perf_counters" : "lib/perf_counters/#{ruby_minor}"
+end
