@@ -41,7 +41,8 @@ need_guest_image() {
   dpkg -x "$work"/linux-image-*.deb "$work/kernel"
   for name in virtio virtio_ring virtio_mmio virtio_console; do # in load order; absent if built in
     module=$(find "$work/kernel" -name "$name.ko*")
-    [ -z "$module" ] || xz -dcf "$module" > "$guest/root/modules/$((n += 1))-$name.ko"
+    n=$((n + 1))
+    [ -z "$module" ] || xz -dcf "$module" > "$guest/root/modules/$n-$name.ko"
   done
   mv "$work"/kernel/boot/vmlinuz-* "$guest/vmlinuz"
   pack "$guest/root" > "$guest/initramfs" # not compressed: the emulated CPU would unpack it at every boot

@@ -56,8 +56,7 @@ module PerfCounters
       def status_for(error)
         case error
         when Child::NotStarted then error.is_a?(Errno::ENOENT) ? 127 : 126
-        when UnavailableError then 1
-        when ArgumentError, TypeError, OptionParser::ParseError then 2
+        when ArgumentError, TypeError, OptionParser::ParseError then error.is_a?(UnavailableError) ? 1 : 2
         else 1
         end
       end

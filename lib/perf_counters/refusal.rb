@@ -59,13 +59,17 @@ module PerfCounters
 
     def denied
       level = Host.paranoid
-      unless level.nil? || Host.capable?(:sys_admin)
-        return and_no_pmu(paranoid(level)) if level > 2 || (level > needed_level && !Host.capable?(:perfmon))
-      end
+      return and_no_pmu(paranoid(level)) if level && forbidden_at?(level)
       return not_ours if @pid
 
       and_no_pmu("permission was denied, though kernel.perf_event_paranoid allows it. " \
                  "Look for a rule of SELinux, AppArmor or kernel lockdown: sudo dmesg | tail")
+    end
+
+    def forbidden_at?(level)
+      return false if Host.capable?(:sys_admin)
+
+      level > 2 || (level > needed_level && !Host.capable?(:perfmon))
     end
 
     def needed_level
