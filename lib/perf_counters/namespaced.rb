@@ -6,7 +6,9 @@
 module PerfCounters
   autoload :AtomicFile, "#{__dir__}/atomic_file"
   autoload :Child, "#{__dir__}/child"
-  private_constant :AtomicFile, :Child
+  autoload :Quantity, "#{__dir__}/quantity"
+  autoload :Table, "#{__dir__}/table"
+  private_constant :AtomicFile, :Child, :Quantity, :Table
 end
 
 # Counting is loaded now, so that it works in a Ractor and with no descriptors left. The files in api/ name the rest,
