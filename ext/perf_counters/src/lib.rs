@@ -1,5 +1,8 @@
 //! The native half of the gem: the only code that touches the Ruby VM. It collects; Ruby names and formats.
 
+#![expect(missing_docs, reason = "magnus::init exports a function without any")]
+
+mod count;
 mod errors;
 mod event_config;
 mod ibs;
@@ -20,6 +23,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     // SAFETY: it sets a flag that Ruby reads when a method is defined, and restores when this returns.
     unsafe { rb_sys::rb_ext_ractor_safe(true) };
     event_config::init(ruby, native)?;
+    count::init(ruby, native)?;
     libpfm::init(ruby, native)?;
     ibs::init(ruby, native)?;
     recorder::init(ruby, native)?;

@@ -100,6 +100,15 @@ pub fn thread_id() -> i32 {
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
+/// A clock's time in nanoseconds; `None` if there is no such clock.
+#[inline]
+pub fn clock(id: libc::clockid_t) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    let ok = unsafe { libc::clock_gettime(id, &mut time) } == 0;
+    ok.then_some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
 /// The size of a page, in bytes.
 pub fn page_size() -> usize {
     // SAFETY: sysconf has no preconditions.
@@ -119,7 +128,6 @@ pub(crate) mod fake {
     }
 
     /// From now on `hook` sees every open on this thread first, and may fail it.
-    #[allow(dead_code)]
     pub fn on_open(hook: impl FnMut(&perf_event_attr) -> Result<()> + 'static) {
         BEFORE_OPEN.set(Some(Box::new(hook)));
     }

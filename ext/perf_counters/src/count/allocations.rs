@@ -1,0 +1,157 @@
+//! Allocations by thread. Ruby has one total for the process, but only the thread that holds the GVL allocates:
+//! so each time the GVL changes hands, the growth of the total is credited to the thread that had it.
+//!
+//! Ruby 3.1 has no hook for that, and there are no accounts.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use magnus::rb_sys::AsRawValue;
+use magnus::{Error, RClass, Ruby, prelude::*};
+use rb_sys::VALUE;
+
+static TOTAL_KEY: OnceLock<VALUE> = OnceLock::new();
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger { holder: None, total: 0 });
+/// Ractors allocate in parallel, which defeats the scheme. This counts the times that one took its own GVL.
+static DISTURBANCES: AtomicU64 = AtomicU64::new(0);
+static MAY_HAVE_RACTORS: AtomicBool = AtomicBool::new(true);
+
+thread_local! {
+    static ACCOUNT: RefCell<Option<Arc<Account>>> = const { RefCell::new(None) };
+}
+
+pub fn init(ruby: &Ruby) {
+    let key = ruby.sym_new("total_allocated_objects");
+    ruby.gc_register_mark_object(key);
+    TOTAL_KEY.get_or_init(|| key.as_raw());
+    in_process(); // the first call interns the names of all statistics
+}
+
+/// The objects allocated so far by all threads.
+#[inline]
+pub fn in_process() -> u64 {
+    // SAFETY: with a key that it knows, rb_gc_stat neither raises nor allocates.
+    TOTAL_KEY.get().map_or(0, |&key| unsafe { rb_sys::rb_gc_stat(key) } as u64)
+}
+
+/// Whether a Ractor besides the main one is alive. Ruby is asked only while one might be.
+#[inline]
+pub fn other_ractors_run(ruby: &Ruby) -> Result<bool, Error> {
+    if !MAY_HAVE_RACTORS.load(Relaxed) {
+        return Ok(false);
+    }
+    MAY_HAVE_RACTORS.store(false, Relaxed);
+    let count = ruby.class_object().const_get::<_, RClass>("Ractor").and_then(|class| class.funcall("count", ()));
+    MAY_HAVE_RACTORS.fetch_or(!matches!(count, Ok(1)), Relaxed);
+    count.map(|count: usize| count > 1)
+}
+
+/// The objects that one thread has allocated since the account was opened.
+#[derive(Default)]
+pub struct Account(AtomicU64);
+
+impl Account {
+    /// Must be called in the main Ractor, on a pinned thread.
+    pub fn of_this_thread(ruby: &Ruby) -> Option<Arc<Self>> {
+        hook::install(ruby).then(|| {
+            let account = ACCOUNT.with_borrow_mut(|account| Arc::clone(account.get_or_insert_default()));
+            Ledger::settled().holder = Some(Arc::clone(&account));
+            account
+        })
+    }
+
+    /// The native thread may go on to serve another Ruby thread, which starts afresh.
+    pub fn close_this_threads() {
+        _ = ACCOUNT.try_with(RefCell::take);
+    }
+
+    /// The count, and a number that stays the same for as long as counts are true.
+    #[inline]
+    pub fn balance(&self) -> (u64, u64) {
+        let _ledger = Ledger::settled();
+        (self.0.load(Relaxed), DISTURBANCES.load(Relaxed))
+    }
+}
+
+struct Ledger {
+    holder: Option<Arc<Account>>,
+    /// The process's total when the holder was last credited.
+    total: u64,
+}
+
+impl Ledger {
+    /// Only the holder of the main Ractor's GVL takes this lock, so no fork finds it taken.
+    #[inline]
+    fn settled() -> MutexGuard<'static, Self> {
+        let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+        let total = in_process();
+        let growth = total.saturating_sub(std::mem::replace(&mut ledger.total, total));
+        if let Some(Account(count)) = ledger.holder.as_deref() {
+            count.store(count.load(Relaxed) + growth, Relaxed);
+        }
+        ledger
+    }
+}
+
+#[cfg(not(ruby_gte_3_2))]
+mod hook {
+    pub fn install(_: &magnus::Ruby) -> bool {
+        false
+    }
+}
+
+#[cfg(ruby_gte_3_2)]
+mod hook {
+    use std::ffi::c_void;
+    use std::ptr;
+
+    use rb_sys::{RUBY_INTERNAL_THREAD_EVENT_RESUMED, rb_event_flag_t, rb_internal_thread_event_data_t};
+
+    use super::*;
+
+    /// A key of Ractor-local storage that has a value in the main Ractor only.
+    static MAIN_RACTOR: OnceLock<usize> = OnceLock::new();
+
+    pub fn install(_with_gvl: &Ruby) -> bool {
+        // SAFETY: this is a thread of the main Ractor. A value is never freed, and the hook stays loaded for good.
+        MAIN_RACTOR.get_or_init(|| unsafe {
+            static UNOWNED: rb_sys::rb_ractor_local_storage_type =
+                rb_sys::rb_ractor_local_storage_type { mark: None, free: None };
+            let key = rb_sys::rb_ractor_local_storage_ptr_newkey(&UNOWNED);
+            rb_sys::rb_ractor_local_storage_ptr_set(key, ptr::dangling_mut());
+            rb_sys::rb_internal_thread_add_event_hook(
+                Some(resumed),
+                RUBY_INTERNAL_THREAD_EVENT_RESUMED,
+                ptr::null_mut(),
+            );
+            key as usize
+        });
+        true
+    }
+
+    extern "C" fn resumed(_: rb_event_flag_t, _: *const rb_internal_thread_event_data_t, _: *mut c_void) {
+        if in_main_ractor() {
+            Ledger::settled().holder = ACCOUNT.try_with(|account| account.borrow().clone()).ok().flatten();
+        } else {
+            DISTURBANCES.fetch_add(1, Relaxed);
+            MAY_HAVE_RACTORS.store(true, Relaxed);
+        }
+    }
+
+    #[cfg(ruby_gte_3_3)]
+    fn in_main_ractor() -> bool {
+        // SAFETY: the key is the one made above, and a resumed thread belongs to a Ractor.
+        MAIN_RACTOR.get().is_some_and(|&key| !unsafe { rb_sys::rb_ractor_local_storage_ptr(key as _) }.is_null())
+    }
+
+    /// Ruby 3.2 resumes a new thread before it belongs to a Ractor, so once there are several, none can be vouched for.
+    #[cfg(not(ruby_gte_3_3))]
+    fn in_main_ractor() -> bool {
+        unsafe extern "C" {
+            static ruby_single_main_ractor: *const c_void;
+        }
+        // SAFETY: Ruby 3.2 exports this pointer, which is only compared.
+        !unsafe { (&raw const ruby_single_main_ractor).read_volatile() }.is_null()
+    }
+}

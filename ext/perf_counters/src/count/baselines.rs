@@ -1,0 +1,70 @@
+//! What `rake benchmark` compares `measure` with: the same software events, counted from native code alone.
+
+use std::hint::black_box;
+
+use magnus::{Error, RModule, Ruby, function, prelude::*};
+use perf_event_open_sys::bindings::{
+    PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_TYPE_SOFTWARE,
+};
+use perf_kernel::attr::EventConfig;
+use perf_kernel::descriptor::Descriptor;
+use perf_kernel::sys;
+
+use crate::errors::state_error;
+
+pub fn init(native: RModule) -> Result<(), Error> {
+    native.define_singleton_method("time_bare_reads", function!(time_bare_reads, 2))?;
+    native.define_singleton_method("time_reopening", function!(time_reopening, 2))
+}
+
+/// The thread's CPU time, in nanoseconds, for `times` pairs of reads of a group that stays open.
+fn time_bare_reads(ruby: &Ruby, configs: Vec<u64>, times: u64) -> Result<u64, Error> {
+    let timed = open(&configs).and_then(|group| {
+        time(times, || {
+            read(&group[0]);
+            read(&group[0]);
+            Ok(())
+        })
+    });
+    timed.map_err(|errno| failed(ruby, errno))
+}
+
+/// The same for opening, enabling, disabling, reading and closing the group each time, as the 2017 gem did.
+fn time_reopening(ruby: &Ruby, configs: Vec<u64>, times: u64) -> Result<u64, Error> {
+    let once = || {
+        let group = open(&configs)?;
+        group[0].set_enabled(false)?;
+        read(&group[0]);
+        Ok(())
+    };
+    time(times, once).map_err(|errno| failed(ruby, errno))
+}
+
+fn open(configs: &[u64]) -> sys::Result<Vec<Descriptor>> {
+    let mut group: Vec<Descriptor> = Vec::with_capacity(configs.len());
+    for &config in configs {
+        let config = [config, 0, 0, 0];
+        let event = EventConfig { pmu_type: PERF_TYPE_SOFTWARE, config, exclude_kernel: true, ..Default::default() };
+        let mut attr = event.attr();
+        attr.read_format = (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.set_disabled(group.is_empty().into());
+        group.push(Descriptor::open(&attr, 0, -1, group.first())?);
+    }
+    group.first().ok_or(sys::Errno(libc::EINVAL))?.set_enabled(true)?;
+    Ok(group)
+}
+
+fn read(leader: &Descriptor) {
+    _ = black_box(leader.read(&mut [0; 16]));
+}
+
+fn time(times: u64, mut work: impl FnMut() -> sys::Result<()>) -> sys::Result<u64> {
+    let now = || sys::clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default();
+    let start = now();
+    (0..times).try_for_each(|_| work())?;
+    Ok(now() - start)
+}
+
+fn failed(ruby: &Ruby, errno: sys::Errno) -> Error {
+    state_error(ruby, format!("the baseline needs perf, which failed with errno {}", errno.0))
+}

@@ -1,0 +1,186 @@
+//! The native half of `PerfCounters::Measurement`. Ruby has the options; this has the state.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::ffi::c_int;
+
+use magnus::gc::Marker;
+use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
+use magnus::typed_data::Obj;
+use magnus::value::LazyId;
+use magnus::{DataTypeFunctions, Error, RArray, RModule, Ruby, TryConvert, TypedData, Value, method, prelude::*};
+use perf_kernel::count::{Reading, Source};
+use rb_sys::VALUE;
+
+use super::block::{self, Outcome};
+use super::shelf::{Loan, Shelf};
+use super::stopwatch::{self, Running, Stopwatch};
+use crate::errors::state_error;
+
+static OPTIONS: LazyId = LazyId::new("@options");
+
+#[derive(Default, TypedData)]
+#[magnus(class = "PerfCounters::Measurement", mark, free_immediately)]
+pub struct Measurement {
+    stopwatch: RefCell<Stopwatch>,
+    paused: Cell<bool>,
+    /// The keys of the meter in use, or 0.
+    keys: Cell<VALUE>,
+    /// The keys and readings of the last read or stop.
+    last_keys: Cell<VALUE>,
+    last: RefCell<Vec<Reading>>,
+}
+
+impl DataTypeFunctions for Measurement {
+    fn mark(&self, _: &Marker) {
+        // SAFETY: this is the GC's marking phase, and each is an Array or 0, which is `false`.
+        [&self.keys, &self.last_keys].iter().for_each(|keys| unsafe { rb_sys::rb_gc_mark(keys.get()) });
+    }
+}
+
+pub fn init(ruby: &Ruby, gem: RModule) -> Result<(), Error> {
+    let class = gem.define_class("Measurement", ruby.class_object())?;
+    class.define_alloc_func::<Measurement>();
+    class.define_method("start", method!(Measurement::start, 0))?;
+    class.define_method("read", method!(Measurement::read, 0))?;
+    class.define_method("pause", method!(Measurement::pause, 0))?;
+    class.define_method("resume", method!(Measurement::resume, 0))?;
+    class.define_method("stop", method!(Measurement::stop, 0))?;
+    class.define_private_method("last_readings", method!(Measurement::last_readings, 0))?;
+    // SAFETY: arity -1 calls the function with this signature.
+    unsafe {
+        let function = std::mem::transmute::<block::Method, unsafe extern "C" fn() -> VALUE>(around);
+        rb_sys::rb_define_private_method(class.as_raw(), c"around".as_ptr(), Some(function), -1);
+    }
+    Ok(())
+}
+
+/// `Measurement#around { }`: like `measure`, but it leaves the readings.
+unsafe extern "C" fn around(_: c_int, _: *const VALUE, this: VALUE) -> VALUE {
+    // SAFETY: Ruby calls this, with the receiver.
+    unsafe {
+        block::leave(|ruby| {
+            let this = Obj::<Measurement>::try_convert(Value::from_raw(this))?;
+            Ok(this.time_block(ruby, Measurement::borrow_meter(ruby, this)?, true)?.0)
+        })
+    }
+}
+
+impl Measurement {
+    fn start(ruby: &Ruby, this: Obj<Self>) -> Result<bool, Error> {
+        let loan = Self::borrow_meter(ruby, this)?;
+        let mut stopwatch = this.stopwatch(ruby)?;
+        this.keys.set(loan.meter.keys);
+        this.paused.set(false);
+        stopwatch.reset(loan).start_lap(ruby).inspect_err(|_| drop(stopwatch.stop()))?;
+        Ok(true)
+    }
+
+    fn read(ruby: &Ruby, this: &Self) -> Result<Value, Error> {
+        let mut stopwatch = this.stopwatch(ruby)?;
+        let mut running = stopwatch.running().ok_or_else(|| not_running(ruby, "read"))?;
+        if this.paused.get() {
+            return this.report(&running);
+        }
+        running.end_lap(ruby)?;
+        running.go_on();
+        let counts = this.report(&running)?;
+        // A thread that counts only itself misses nothing but this method by starting afresh.
+        if running.loan.meter.is_personal && running.loan.on_owner() {
+            running.start_lap(ruby)?;
+        }
+        Ok(counts)
+    }
+
+    fn pause(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        let mut stopwatch = this.stopwatch(ruby)?;
+        let mut running = stopwatch.running().ok_or_else(|| not_running(ruby, "pause"))?;
+        if !this.paused.get() {
+            running.end_lap(ruby)?;
+            this.paused.set(true);
+        }
+        Ok(true)
+    }
+
+    fn resume(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        let mut stopwatch = this.stopwatch(ruby)?;
+        let mut running = stopwatch.running().ok_or_else(|| not_running(ruby, "resume"))?;
+        if this.paused.get() {
+            running.start_lap(ruby)?;
+            this.paused.set(false);
+        }
+        Ok(true)
+    }
+
+    fn stop(ruby: &Ruby, this: &Self) -> Result<Option<Value>, Error> {
+        let mut stopwatch = this.stopwatch(ruby)?;
+        let counts = stopwatch.running().map(|mut running| {
+            if !this.paused.get() {
+                running.end_lap(ruby)?;
+            }
+            this.report(&running)
+        });
+        stopwatch.stop();
+        counts.transpose()
+    }
+
+    /// Counts the method's block, and returns the loan for the caller to end.
+    #[inline(always)]
+    pub fn time_block(&self, ruby: &Ruby, loan: Loan, remember: bool) -> Result<(Outcome, Option<Loan>), Error> {
+        let mut stopwatch = self.stopwatch(ruby)?;
+        self.keys.set(loan.meter.keys);
+        let mut running = stopwatch.reset(loan);
+        // SAFETY: a loan can't be sent to another thread but in a stopwatch. Without a block, Ruby raises.
+        let outcome = unsafe { block::yield_in_lap(&mut running) };
+        if remember {
+            self.remember(&running);
+        }
+        let loan = stopwatch.stop();
+        Ok((outcome?, loan))
+    }
+
+    /// The counts, and then the coverage and the source of each.
+    fn last_readings(ruby: &Ruby, this: &Self) -> Result<(Value, RArray), Error> {
+        let (keys, readings) = (this.last_keys.get(), this.last.borrow().clone());
+        let details = readings.iter().map(|reading| {
+            let source = match reading.source {
+                Source::Perf => "perf",
+                Source::Rusage => "rusage",
+                Source::Vm => "vm",
+                Source::Simulated => "simulated",
+            };
+            (reading.coverage, ruby.sym_new(source))
+        });
+        Ok((counts(keys, readings.iter().copied())?, ruby.ary_from_iter(details)))
+    }
+
+    fn borrow_meter(ruby: &Ruby, this: Obj<Self>) -> Result<Loan, Error> {
+        let options: Value = this.ivar_get(*OPTIONS)?;
+        Shelf::current(ruby).lend(ruby, &[options])
+    }
+
+    #[inline]
+    fn stopwatch(&self, ruby: &Ruby) -> Result<RefMut<'_, Stopwatch>, Error> {
+        self.stopwatch.try_borrow_mut().map_err(|_| state_error(ruby, "another call is using this measurement"))
+    }
+
+    fn report(&self, running: &Running) -> Result<Value, Error> {
+        self.remember(running);
+        counts(self.keys.get(), running.readings())
+    }
+
+    fn remember(&self, running: &Running) {
+        self.last_keys.set(self.keys.get());
+        let mut last = self.last.borrow_mut();
+        last.clear();
+        last.extend(running.readings());
+    }
+}
+
+fn counts(keys: VALUE, readings: impl Iterator<Item = Reading>) -> Result<Value, Error> {
+    // SAFETY: the keys are those that go with the readings, and this is under rb_protect.
+    protect(|| unsafe { stopwatch::to_hash(keys, readings) }).map(|hash| unsafe { Value::from_raw(hash) })
+}
+
+fn not_running(ruby: &Ruby, method: &str) -> Error {
+    state_error(ruby, format!("can't {method} a measurement that is not running in this process: call start first"))
+}

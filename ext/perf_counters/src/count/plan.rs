@@ -1,0 +1,98 @@
+//! Reads Ruby's `Plan`, and hands it a failure to explain.
+
+use magnus::{Error, RArray, Ruby, Symbol, Value, prelude::*};
+use perf_kernel::count::{Cause, Failure, Kind, Member, Request, Target, Usage};
+
+use super::vm::VmCounter;
+use crate::errors::{bad_argument, gem_constant};
+use crate::event_config;
+
+/// What one key of the counts is to come from.
+pub enum Wanted {
+    Kernel(Request),
+    Vm(VmCounter),
+}
+
+/// Has Ruby check the arguments of `measure`, and resolve their events.
+pub fn parse(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
+    gem_constant::<Value>(ruby, "Plan")?.funcall("parse", arguments)
+}
+
+pub fn wanted(ruby: &Ruby, plan: Value) -> Result<Vec<Wanted>, Error> {
+    let read = |entry: Value| {
+        let counter = choice(ruby, entry, "vm", &VmCounter::NAMES)?;
+        counter.map_or_else(|| request(ruby, entry).map(Wanted::Kernel), |counter| Ok(Wanted::Vm(counter)))
+    };
+    plan.funcall::<_, _, RArray>("entries", ())?.into_iter().map(read).collect()
+}
+
+pub fn target(plan: Value) -> Result<Target, Error> {
+    let target: Value = plan.funcall("target", ())?;
+    let pid: Option<i32> = target.funcall("pid", ())?;
+    let subprocesses = target.funcall("subprocesses", ())?;
+    if let Some(cpus) = target.funcall("cpus", ())? {
+        return Ok(Target::Cpus(cpus));
+    }
+    Ok(match pid {
+        Some(pid) if target.funcall("from_exec", ())? => Target::Command(pid),
+        _ if target.funcall("all_threads", ())? => Target::Process { pid, subprocesses },
+        _ if subprocesses => Target::ThreadAndSubprocesses,
+        _ => Target::Thread,
+    })
+}
+
+/// The exception for a failure of the plan's entry at `index`.
+pub fn refusal(ruby: &Ruby, plan: Value, index: usize, failure: Failure) -> Error {
+    let (cause, errno) = match failure.cause {
+        Cause::Refused(errno) => ("refused", errno.0),
+        Cause::TooMany => ("too_many", libc::EINVAL),
+        Cause::NeverRuns => ("never_runs", libc::ENOSPC),
+        Cause::NotOnTheseCpus => ("not_on_these_cpus", libc::ENOENT),
+        Cause::Restless => ("restless", libc::EAGAIN),
+    };
+    let exception = plan.funcall("refusal", (index, ruby.to_symbol(cause), errno));
+    exception.map_or_else(|error| error, |exception: magnus::Exception| exception.into())
+}
+
+fn request(ruby: &Ruby, entry: Value) -> Result<Request, Error> {
+    const USAGES: [(&str, Usage); 5] = [
+        ("cpu_time", Usage::CpuTime),
+        ("faults", Usage::Faults),
+        ("minor_faults", Usage::MinorFaults),
+        ("major_faults", Usage::MajorFaults),
+        ("switches", Usage::Switches),
+    ];
+    let members = entry.funcall::<_, _, RArray>("parts", ())?.into_iter().map(|part| member(ruby, part));
+    Ok(Request {
+        members: members.collect::<Result<_, _>>()?,
+        fallback: choice(ruby, entry, "fallback", &USAGES)?,
+        set: entry.funcall("set", ())?,
+    })
+}
+
+fn member(ruby: &Ruby, part: Value) -> Result<Member, Error> {
+    const KINDS: [(&str, Kind); 5] = [
+        ("uncore", Kind::Uncore),
+        ("tracepoint", Kind::Tracepoint),
+        ("other", Kind::Other),
+        ("software", Kind::Software),
+        ("core", Kind::Core),
+    ];
+    let config: Value = part.funcall("config", ())?;
+    Ok(Member {
+        event: event_config::from_ruby(config)?,
+        kind: choice(ruby, config, "kind", &KINDS)?.unwrap_or(Kind::Other),
+        cpus: config.funcall("cpus", ())?,
+        pmu: part.funcall("pmu", ())?,
+        timing_only: part.funcall("timing_only", ())?,
+        asks_user_access: part.funcall("asks_user_access", ())?,
+    })
+}
+
+/// An attribute that is nil or one of some Symbols.
+fn choice<T: Copy>(ruby: &Ruby, object: Value, attribute: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
+    let Some(symbol) = object.funcall::<_, _, Option<Symbol>>(attribute, ())? else { return Ok(None) };
+    let name = symbol.name()?;
+    let found = choices.iter().find(|(candidate, _)| *candidate == name).map(|&(_, value)| Some(value));
+    found.ok_or_else(|| bad_argument(ruby, &format!("no such {attribute}: {name}")))
+}

@@ -1,0 +1,270 @@
+//! Each thread's open meters. Opening events costs hundreds of times more than reading them, so a few stay open.
+//!
+//! - Hardware events run only while in use: idle, they would keep others off the PMU.
+//! - Of the idle software events one group keeps running, since each slows the thread's context switches.
+//! - Tracepoints are never kept: even disabled, they slow the whole machine.
+//!
+//! No Ruby code runs, and no descriptor is closed, while a shelf is locked.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use magnus::gc::Marker;
+use magnus::{DataTypeFunctions, Error, RModule, Ruby, TypedData, Value, prelude::*};
+use perf_kernel::count::Kind;
+use perf_kernel::descriptor::Descriptor;
+use perf_kernel::fork::{self, Generation};
+use rb_sys::VALUE;
+
+use super::meter::Meter;
+use super::signature::Signature;
+use super::{plan, thread_end};
+use crate::errors::state_error;
+use crate::native_thread;
+
+const IDLE_METERS: usize = 4;
+
+static SHELVES: Mutex<Vec<Weak<Shelf>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static LOCAL: RefCell<Local> = const { RefCell::new(Local { shelf: None, signature: Signature::new() }) };
+}
+
+struct Local {
+    shelf: Option<Arc<Shelf>>,
+    /// Reused, so that finding a meter allocates nothing.
+    signature: Signature,
+}
+
+impl Local {
+    /// A forked child starts afresh.
+    #[inline]
+    fn shelf(&self) -> Option<&Arc<Shelf>> {
+        self.shelf.as_ref().filter(|shelf| shelf.generation.is_current())
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        self.shelf().inspect(|shelf| shelf.retire());
+    }
+}
+
+struct Entry {
+    /// `None` if no later call can be matched to it.
+    signature: Option<Signature>,
+    meter: Arc<Meter>,
+    users: usize,
+    keep: bool,
+    has_software: bool,
+    software_is_on: bool,
+}
+
+impl Entry {
+    #[inline]
+    fn enter(&mut self) -> Result<Arc<Meter>, perf_kernel::sys::Errno> {
+        if self.users == 0 {
+            self.meter.collector.switch(true, |kind| kind != Kind::Software || !self.software_is_on)?;
+            self.software_is_on = self.has_software;
+        }
+        self.users += 1;
+        Ok(Arc::clone(&self.meter))
+    }
+
+    fn rest(&mut self) {
+        if self.users == 0 && std::mem::take(&mut self.software_is_on) {
+            _ = self.meter.collector.switch(false, |kind| kind == Kind::Software);
+        }
+    }
+}
+
+pub struct Shelf {
+    /// The most recently used first.
+    entries: Mutex<Vec<Entry>>,
+    /// An idle stopwatch object for `measure`, or 0.
+    pub spare: AtomicU64,
+    generation: Generation,
+}
+
+impl Shelf {
+    /// The calling thread's.
+    #[inline]
+    pub fn current(ruby: &Ruby) -> Arc<Self> {
+        LOCAL.with_borrow(|local| local.shelf().cloned()).unwrap_or_else(|| Self::create(ruby))
+    }
+
+    #[cold]
+    fn create(ruby: &Ruby) -> Arc<Self> {
+        native_thread::pin(ruby);
+        thread_end::watch(ruby);
+        let shelf = Arc::new(Self { entries: Mutex::default(), spare: 0.into(), generation: Generation::current() });
+        fork::prevent(|| {
+            let mut shelves = lock(&SHELVES);
+            shelves.retain(|shelf| shelf.strong_count() > 0);
+            shelves.push(Arc::downgrade(&shelf));
+        });
+        LOCAL.with_borrow_mut(|local| local.shelf.replace(Arc::clone(&shelf)));
+        shelf
+    }
+
+    /// Borrows a running meter for the arguments of `measure`. Called on the shelf's own thread.
+    #[inline]
+    pub fn lend(self: Arc<Self>, ruby: &Ruby, arguments: &[Value]) -> Result<Loan, Error> {
+        let found = LOCAL.with_borrow_mut(|Local { signature, .. }| {
+            signature.describe(arguments).then(|| self.find(signature)).flatten()
+        });
+        let meter = match found {
+            Some(meter) => meter,
+            None => self.open(ruby, arguments)?,
+        };
+        Ok(Loan { meter, shelf: self })
+    }
+
+    #[inline]
+    fn find(&self, signature: &Signature) -> Option<Arc<Meter>> {
+        let mut entries = lock(&self.entries);
+        let index = entries.iter().position(|entry| entry.signature.as_ref() == Some(signature))?;
+        if index > 0 {
+            entries[..=index].rotate_right(1);
+        }
+        entries[0].enter().ok()
+    }
+
+    #[cold]
+    fn open(&self, ruby: &Ruby, arguments: &[Value]) -> Result<Arc<Meter>, Error> {
+        let plan = plan::parse(ruby, arguments)?;
+        let meter = Arc::new(Meter::open(ruby, plan, self.pmu_is_free())?);
+
+        let mut signature = Signature::new();
+        let signature = (meter.is_personal && signature.describe(arguments)).then_some(signature);
+        let keep = signature.is_some() && !meter.collector.has(Kind::Tracepoint) && descriptors_to_spare();
+        let has_software = meter.collector.has(Kind::Software);
+        let mut entry = Entry { signature, meter, users: 0, keep, has_software, software_is_on: false };
+
+        let failed = |errno: perf_kernel::sys::Errno| format!("the events could not be enabled (errno {})", errno.0);
+        let meter = entry.enter().map_err(|errno| state_error(ruby, failed(errno)))?;
+        lock(&self.entries).insert(0, entry);
+        Ok(meter)
+    }
+
+    #[inline]
+    fn take_back(&self, meter: &Arc<Meter>) {
+        let mut entries = lock(&self.entries);
+        let Some(index) = entries.iter().position(|entry| Arc::ptr_eq(&entry.meter, meter)) else { return };
+        let entry = &mut entries[index];
+        entry.users -= 1;
+        if entry.users > 0 {
+            return;
+        }
+        _ = meter.collector.switch(false, |kind| kind != Kind::Software);
+
+        let evicted = if entry.keep {
+            if entry.software_is_on {
+                entries.iter_mut().enumerate().filter(|&(other, _)| other != index).for_each(|(_, other)| other.rest());
+            }
+            entries.iter().enumerate().filter(|(_, entry)| entry.users == 0).nth(IDLE_METERS).map(|(index, _)| index)
+        } else {
+            Some(index)
+        };
+        let evicted = evicted.map(|index| entries.remove(index));
+        drop(entries);
+        drop(evicted);
+    }
+
+    /// Whether this thread has no hardware events running.
+    pub fn pmu_is_free(&self) -> bool {
+        !lock(&self.entries).iter().any(|entry| entry.users > 0 && entry.meter.collector.has(Kind::Core))
+    }
+
+    pub fn retire_current() {
+        let shelf = LOCAL.try_with(|local| local.borrow_mut().shelf.take()).ok().flatten();
+        shelf.filter(|shelf| shelf.generation.is_current()).inspect(|shelf| shelf.retire());
+    }
+
+    /// Its thread is ending. A measurement of it that still runs keeps its counts, and its meter.
+    fn retire(&self) {
+        let entries = std::mem::take(&mut *lock(&self.entries));
+        let in_use = entries.iter().filter(|entry| entry.users > 0 && entry.meter.is_personal);
+        in_use.for_each(|entry| entry.meter.collector.freeze());
+    }
+}
+
+/// The use of a running meter, which ends when this is dropped.
+pub struct Loan {
+    pub meter: Arc<Meter>,
+    pub shelf: Arc<Shelf>,
+}
+
+impl Loan {
+    /// False in a child that was forked since.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        self.shelf.generation.is_current()
+    }
+
+    /// Whether this is the thread that opened the meter.
+    #[inline]
+    pub fn on_owner(&self) -> bool {
+        LOCAL.with_borrow(|local| local.shelf.as_ref().is_some_and(|shelf| Arc::ptr_eq(shelf, &self.shelf)))
+    }
+}
+
+impl Drop for Loan {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_valid() {
+            self.shelf.take_back(&self.meter);
+        }
+    }
+}
+
+/// `PerfCounters.release`: closes the idle meters of all threads.
+pub fn release() {
+    for shelf in fork::prevent(all) {
+        let idle: Vec<_> = fork::prevent(|| lock(&shelf.entries).extract_if(.., |entry| entry.users == 0).collect());
+        drop(idle);
+    }
+}
+
+fn all() -> Vec<Arc<Shelf>> {
+    lock(&SHELVES).iter().filter_map(Weak::upgrade).filter(|shelf| shelf.generation.is_current()).collect()
+}
+
+/// However many threads measure, what we keep open must not starve the program.
+fn descriptors_to_spare() -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    Descriptor::count() as libc::rlim_t <= (limit.rlim_cur / 4).min(1024)
+}
+
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps alive, and in place, the objects that the shelves refer to.
+#[derive(TypedData)]
+#[magnus(class = "PerfCounters::Native::Shelves", mark)]
+struct Root;
+
+impl DataTypeFunctions for Root {
+    fn mark(&self, _: &Marker) {
+        // SAFETY: this is the GC's marking phase, and rb_gc_mark_maybe accepts any word.
+        let mark = |&word: &VALUE| unsafe { rb_sys::rb_gc_mark_maybe(word) };
+        for shelf in all() {
+            mark(&(shelf.spare.load(Relaxed) as VALUE));
+            for entry in lock(&shelf.entries).iter() {
+                mark(&entry.meter.keys);
+                entry.signature.iter().flat_map(Signature::words).for_each(mark);
+            }
+        }
+    }
+}
+
+pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    native.define_class("Shelves", ruby.class_object())?;
+    ruby.gc_register_mark_object(ruby.obj_wrap(Root));
+    Ok(())
+}

@@ -1,0 +1,276 @@
+//! Everything that is open for one set of requests, read as one snapshot.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::group::{ENABLED, Group, RUNNING};
+use super::layout::Term;
+use super::open::{Opened, is_switched};
+use super::request::{Failure, Kind, Request};
+use super::scale::{self, Reading, Source, Tally, UNKNOWN};
+use super::target::Target;
+use super::usage::{self, Accountant, Usage};
+use crate::fork::Generation;
+use crate::sys::{self, Result};
+
+/// A group, and its place in a snapshot.
+#[derive(Debug)]
+struct Slot {
+    group: Group,
+    words: Range<usize>,
+    kind: Kind,
+    is_switched: bool,
+    counts_caller: bool,
+}
+
+/// Where one event's numbers are in a snapshot.
+#[derive(Clone, Copy, Debug)]
+struct Address {
+    group: usize,
+    count: Option<usize>,
+    can_be_multiplexed: bool,
+}
+
+impl Address {
+    #[inline]
+    fn tally(self, total: &[u64]) -> Tally {
+        let (enabled, running) = (total[self.group + ENABLED], total[self.group + RUNNING]);
+        // Inherited events' times drift apart as children exit, though nothing was missed.
+        let running = if self.can_be_multiplexed || running == 0 { running } else { enabled };
+        Tally { count: self.count.map_or(0, |word| total[word]), enabled, running }
+    }
+}
+
+/// How one request's count comes from a snapshot.
+#[derive(Debug)]
+enum Formula {
+    Usage(Usage),
+    Single(Address),
+    Sum(Vec<(i8, Vec<Address>)>),
+}
+
+/// The open events for some requests.
+#[derive(Debug)]
+pub struct Collector {
+    accountant: Option<Accountant>,
+    /// Outermost first.
+    slots: Vec<Slot>,
+    formulas: Vec<Formula>,
+    words: usize,
+    /// The words that our own reads add to, and by how much.
+    own_share: Vec<(usize, u64)>,
+    owner: i32,
+    generation: Generation,
+}
+
+impl Collector {
+    /// Opens the events, switched off. `pmu_is_free` says that this thread has no other hardware events running,
+    /// so that it is fair to insist on these being scheduled.
+    pub fn open(requests: &[Request], target: &Target, pmu_is_free: bool) -> std::result::Result<Self, Failure> {
+        let mut opened = Opened::new(requests, target)?;
+        if *target == Target::Thread {
+            // SAFETY: a `Reader` reads in user space only on the thread that opened the collector.
+            unsafe { opened.map_pages() };
+        }
+        if pmu_is_free {
+            opened.probe(requests)?;
+        }
+        let mut collector = Self::arrange(opened, requests, target);
+        collector.calibrate();
+        Ok(collector)
+    }
+
+    fn arrange(Opened { drafts, groups, terms }: Opened, requests: &[Request], target: &Target) -> Self {
+        let refused = requests.iter().zip(&terms).filter(|(_, terms)| terms.is_none());
+        let wanted: Vec<_> = refused.filter_map(|(request, _)| request.fallback).collect();
+        let accountant = target.accountable().filter(|_| !wanted.is_empty()).map(|whom| Accountant::new(whom, &wanted));
+
+        let mut words = if accountant.is_some() { usage::WORDS } else { 0 };
+        let mut starts = Vec::new();
+        let mut slots = Vec::new();
+        for (draft, group) in drafts.iter().zip(groups) {
+            starts.push(group.is_some().then_some(words));
+            if let Some(group) = group {
+                let range = words..words + Group::words(group.size());
+                words = range.end;
+                let counts_caller = draft.key.site.pid == 0;
+                slots.push(Slot {
+                    group,
+                    words: range,
+                    kind: draft.key.kind,
+                    is_switched: is_switched(draft),
+                    counts_caller,
+                });
+            }
+        }
+        slots.sort_by_key(|slot| slot.kind);
+
+        let locate = |term: &Term| {
+            let addresses = term.seats.iter().map(|seat| {
+                let (group, draft) = (starts[seat.group]?, &drafts[seat.group]);
+                let count = (!seat.timing_only).then(|| group + Group::word_of(seat.member, draft.events.len()));
+                let can_be_multiplexed = !matches!(draft.key.kind, Kind::Software | Kind::Tracepoint);
+                Some(Address { group, count, can_be_multiplexed })
+            });
+            Some((term.sign, addresses.collect::<Option<Vec<_>>>()?))
+        };
+        let formula = |(request, terms): (&Request, &Option<Vec<Term>>)| {
+            let sum: Vec<_> = terms.iter().flatten().filter_map(locate).collect();
+            match (request.fallback, sum.as_slice()) {
+                (Some(usage), []) => Formula::Usage(usage),
+                (_, [(1, addresses)]) if addresses.len() == 1 => Formula::Single(addresses[0]),
+                _ => Formula::Sum(sum),
+            }
+        };
+        let formulas = requests.iter().zip(&terms).map(formula).collect();
+
+        let (owner, generation) = (sys::thread_id(), Generation::current());
+        Self { accountant, slots, formulas, words, own_share: Vec::new(), owner, generation }
+    }
+
+    /// Tracepoints see the system calls that read them. This finds out how many, to take them off.
+    fn calibrate(&mut self) {
+        let sees_us = |slot: &&Slot| slot.kind == Kind::Tracepoint && slot.counts_caller;
+        let counts = |slot: &Slot| {
+            let (start, size) = (slot.words.start, slot.group.size());
+            (0..size).map(move |member| (start + Group::word_of(member, size), u64::MAX))
+        };
+        let mut share: Vec<_> = self.slots.iter().filter(sees_us).flat_map(counts).collect();
+        if share.is_empty() || self.switch(true, |_| true).is_err() {
+            return;
+        }
+        let (mut start, mut end) = (vec![0; self.words], vec![0; self.words]);
+        for _ in 0..3 {
+            self.reader().inspect(|reader| reader.around(&mut start, &mut end, || {}));
+            share.iter_mut().for_each(|(word, least)| *least = end[*word].saturating_sub(start[*word]).min(*least));
+        }
+        _ = self.switch(false, |_| true);
+        self.own_share = share;
+    }
+
+    /// The size of a snapshot.
+    #[inline]
+    pub fn words(&self) -> usize {
+        self.words
+    }
+
+    /// Whether any of its groups is of this kind.
+    pub fn has(&self, kind: Kind) -> bool {
+        self.slots.iter().any(|slot| slot.kind == kind)
+    }
+
+    /// Whether its hardware events are read without a system call.
+    pub fn reads_in_user_space(&self) -> bool {
+        self.slots.iter().any(|slot| slot.group.has_pages())
+    }
+
+    /// Switches the groups of some kinds on or off.
+    #[inline]
+    pub fn switch(&self, on: bool, kinds: impl Fn(Kind) -> bool) -> Result<()> {
+        let mut slots = self.slots.iter().filter(|slot| slot.is_switched && kinds(slot.kind));
+        slots.try_for_each(|slot| slot.group.set_enabled(on))
+    }
+
+    /// Stops the counts for good. Called on the counted thread as it ends, in case its native thread is reused.
+    pub fn freeze(&self) {
+        _ = self.switch(false, |_| true);
+        self.accountant.iter().for_each(Accountant::freeze);
+    }
+
+    /// The means to take snapshots on the calling thread; `None` in a forked child.
+    pub fn reader(&self) -> Option<Reader<'_>> {
+        // SAFETY: the kernel says which thread this is.
+        unsafe { self.reader_unchecked(sys::thread_id() == self.owner) }
+    }
+
+    /// [`Self::reader`] without its system call.
+    ///
+    /// # Safety
+    ///
+    /// `on_owner` may be true only on the thread that opened the collector.
+    #[inline]
+    pub unsafe fn reader_unchecked(&self, on_owner: bool) -> Option<Reader<'_>> {
+        self.generation.is_current().then_some(Reader { collector: self, on_owner, stays_here: PhantomData })
+    }
+
+    /// The count for a request, from the sum of the differences between snapshots.
+    #[inline]
+    pub fn reading(&self, request: usize, total: &[u64]) -> Reading {
+        match &self.formulas[request] {
+            Formula::Usage(usage) => Reading::whole(total[*usage as usize], Source::Rusage),
+            Formula::Single(address) => match address.tally(total) {
+                tally if tally.is_whole() => Reading::whole(tally.count, Source::Perf),
+                tally => scale::combine([(1, tally)].into_iter()),
+            },
+            Formula::Sum(terms) => scale::combine(terms.iter().filter_map(|(sign, addresses)| {
+                Some((*sign, addresses.iter().map(|address| address.tally(total)).reduce(Tally::join)?))
+            })),
+        }
+    }
+}
+
+/// Takes snapshots of a [`Collector`] on one thread. It must not be kept across a fork.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    collector: &'a Collector,
+    on_owner: bool,
+    stays_here: PhantomData<*const ()>,
+}
+
+impl Reader<'_> {
+    /// The snapshot before the measured code.
+    #[inline(always)]
+    pub fn read_start(self, words: &mut [u64]) {
+        self.start(&self.collector.slots, words);
+    }
+
+    /// The snapshot after the measured code.
+    #[inline(always)]
+    pub fn read_end(self, words: &mut [u64]) {
+        self.end(&self.collector.slots, words);
+    }
+
+    /// Both snapshots, as close around `body` as they can be. Nothing here needs dropping, so `body` may longjmp.
+    #[inline(always)]
+    pub fn around(self, start: &mut [u64], end: &mut [u64], body: impl FnOnce()) {
+        let slots = &self.collector.slots[..];
+        let (inner, outer) = match slots.split_last() {
+            Some((inner, outer)) if self.on_owner => (Some(inner), outer),
+            _ => (None, slots),
+        };
+        self.start(outer, start);
+        match inner {
+            Some(inner) => inner.group.around(&mut start[inner.words.clone()], &mut end[inner.words.clone()], body),
+            None => body(),
+        }
+        if self.collector.generation.is_current() { self.end(outer, end) } else { end.fill(UNKNOWN) }
+    }
+
+    #[inline(always)]
+    fn start(self, slots: &[Slot], words: &mut [u64]) {
+        self.read_usage(words);
+        for slot in slots {
+            slot.group.read_start(&mut words[slot.words.clone()], self.on_owner);
+        }
+    }
+
+    #[inline(always)]
+    fn end(self, slots: &[Slot], words: &mut [u64]) {
+        for slot in slots.iter().rev() {
+            slot.group.read_end(&mut words[slot.words.clone()], self.on_owner);
+        }
+        self.read_usage(words);
+        for &(word, share) in self.collector.own_share.iter().filter(|_| self.on_owner) {
+            if words[word] != UNKNOWN {
+                words[word] = words[word].saturating_sub(share);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_usage(self, words: &mut [u64]) {
+        if let Some(accountant) = &self.collector.accountant {
+            words[..usage::WORDS].copy_from_slice(&accountant.read(self.on_owner));
+        }
+    }
+}

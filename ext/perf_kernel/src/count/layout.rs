@@ -1,0 +1,156 @@
+//! Decides which events share a group, and which words of a snapshot make up each count. No I/O.
+
+use perf_event_open_sys::bindings::{PERF_COUNT_HW_INSTRUCTIONS, PERF_TYPE_HARDWARE};
+
+use super::request::{Kind, Member};
+use super::target::Site;
+use crate::attr::EventConfig;
+
+/// What the members of a group have in common. Kinds never mix: a software event would be multiplexed along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub kind: Kind,
+    pub pmu: usize,
+    pub set: usize,
+    pub site: Site,
+}
+
+/// A group that is yet to be opened.
+#[derive(Debug)]
+pub struct Draft {
+    pub key: Key,
+    pub events: Vec<EventConfig>,
+}
+
+impl Draft {
+    /// The member to read closest to the measured code: instructions, which alone can show the difference.
+    pub fn innermost(&self) -> usize {
+        let is_instructions = |event: &EventConfig| {
+            event.pmu_type == PERF_TYPE_HARDWARE && event.config[0] as u32 == PERF_COUNT_HW_INSTRUCTIONS
+        };
+        self.events.iter().position(is_instructions).unwrap_or(0)
+    }
+}
+
+/// One member of one group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat {
+    pub group: usize,
+    pub member: usize,
+    /// See [`Member::timing_only`].
+    pub timing_only: bool,
+}
+
+/// An event on one site: one seat, or one on each PMU of a hybrid CPU.
+#[derive(Debug)]
+pub struct Term {
+    pub sign: i8,
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub drafts: Vec<Draft>,
+}
+
+impl Layout {
+    /// Seats an event on every site, and returns the terms whose sum is its count.
+    pub fn add(&mut self, members: &[Member], set: usize, sites: &[Site]) -> Vec<Term> {
+        let (uncore, local): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.kind == Kind::Uncore);
+        let mut terms = Vec::new();
+
+        for member in uncore {
+            for &cpu in member.cpus.iter().flatten() {
+                terms.push(Term { sign: 1, seats: vec![self.seat(member, set, Site::cpu(cpu))] });
+            }
+        }
+        for &site in sites {
+            let covers = |member: &&&Member| site.cpu < 0 || member.cpus.as_ref().is_none_or(|c| c.contains(&site.cpu));
+            let seats: Vec<_> = local.iter().filter(covers).map(|member| self.seat(member, set, site)).collect();
+            terms.push(Term { sign: site.sign, seats });
+        }
+        terms.retain(|term| term.seats.iter().any(|seat| !seat.timing_only));
+        terms
+    }
+
+    fn seat(&mut self, member: &Member, set: usize, site: Site) -> Seat {
+        let key = Key { kind: member.kind, pmu: member.pmu, set, site };
+        let shares = site.allows_groups() && !matches!(key.kind, Kind::Uncore | Kind::Other);
+        let fits = |draft: &Draft| draft.key == key && (shares || draft.events == [member.event]);
+        let group = self.drafts.iter().position(fits).unwrap_or_else(|| {
+            self.drafts.push(Draft { key, events: Vec::new() });
+            self.drafts.len() - 1
+        });
+
+        // Two names for one event share a counter, and any event can lend its times.
+        let events = &mut self.drafts[group].events;
+        let existing = events.iter().position(|&event| event == member.event || member.timing_only);
+        let index = existing.unwrap_or_else(|| {
+            events.push(member.event);
+            events.len() - 1
+        });
+        Seat { group, member: index, timing_only: member.timing_only }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::count::target::Inherit;
+
+    fn member(kind: Kind, pmu: usize, config: u64, cpus: Option<&[i32]>) -> Member {
+        let event = EventConfig { config: [config, 0, 0, 0], ..EventConfig::default() };
+        Member { event, kind, pmu, cpus: cpus.map(Vec::from), timing_only: false, asks_user_access: false }
+    }
+
+    fn hybrid() -> [Member; 2] {
+        [member(Kind::Core, 0, 1, Some(&[0, 1])), member(Kind::Core, 1, 1, Some(&[2]))]
+    }
+
+    fn sizes(layout: &Layout) -> Vec<usize> {
+        layout.drafts.iter().map(|draft| draft.events.len()).collect()
+    }
+
+    fn thread() -> [Site; 1] {
+        [Site::task(0, Inherit::Nothing)]
+    }
+
+    #[test]
+    fn hardware_and_software_are_grouped_apart_and_repeats_share_a_counter() {
+        let mut layout = Layout::default();
+        for (kind, config) in [(Kind::Core, 0), (Kind::Software, 2), (Kind::Core, 1), (Kind::Core, 0)] {
+            layout.add(&[member(kind, 0, config, None)], 0, &thread());
+        }
+        assert_eq!(sizes(&layout), [2, 1]);
+    }
+
+    #[test]
+    fn inherited_events_stay_single() {
+        let mut layout = Layout::default();
+        for config in [1, 2] {
+            layout.add(&[member(Kind::Software, 0, config, None)], 0, &[Site::task(7, Inherit::Threads)]);
+        }
+        assert_eq!(sizes(&layout), [1, 1]);
+    }
+
+    #[test]
+    fn a_thread_has_one_term_over_all_hybrid_pmus() {
+        let terms = Layout::default().add(&hybrid(), 0, &thread());
+        assert_eq!(terms.iter().map(|term| term.seats.len()).collect::<Vec<_>>(), [2]);
+    }
+
+    #[test]
+    fn a_cpu_has_only_its_own_pmu() {
+        let mut layout = Layout::default();
+        layout.add(&hybrid(), 0, &[Site::cpu(1), Site::cpu(2)]);
+        assert_eq!(layout.drafts.iter().map(|d| (d.key.site.cpu, d.key.pmu)).collect::<Vec<_>>(), [(1, 0), (2, 1)]);
+    }
+
+    #[test]
+    fn an_uncore_event_goes_to_its_own_cpus_whatever_the_target() {
+        let mut layout = Layout::default();
+        let terms = layout.add(&[member(Kind::Uncore, 3, 4, Some(&[0, 28]))], 0, &thread());
+        assert_eq!(terms.len(), 2);
+        assert_eq!(layout.drafts.iter().map(|draft| draft.key.site).collect::<Vec<_>>(), [Site::cpu(0), Site::cpu(28)]);
+    }
+}

@@ -1,0 +1,188 @@
+//! The arithmetic from snapshots to counts. No I/O.
+
+/// A word of a snapshot that could not be read. It spreads to whatever is computed from it.
+pub const UNKNOWN: u64 = u64::MAX;
+
+/// How much of an event there was.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Count {
+    /// It was counted the whole time.
+    Exact(u64),
+    /// It was counted for part of the time, and scaled up.
+    Estimate(f64),
+    /// It was not counted.
+    Missing,
+}
+
+/// Where a count came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A perf event.
+    Perf,
+    /// getrusage(2) or a CPU clock.
+    Rusage,
+    /// The caller's own bookkeeping.
+    Vm,
+    /// Valgrind's Callgrind.
+    Simulated,
+}
+
+/// A count, and how far to trust it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    /// The count.
+    pub count: Count,
+    /// The share of the time for which the event was on a counter.
+    pub coverage: f64,
+    /// Where it came from.
+    pub source: Source,
+}
+
+impl Reading {
+    /// Of a source that is never multiplexed.
+    #[inline]
+    pub fn whole(count: u64, source: Source) -> Self {
+        if count == UNKNOWN {
+            Self::missing(source)
+        } else {
+            Self { count: Count::Exact(count), coverage: 1.0, source }
+        }
+    }
+
+    /// Of an event that was not counted.
+    pub fn missing(source: Source) -> Self {
+        Self { count: Count::Missing, coverage: 0.0, source }
+    }
+}
+
+/// Adds what happened between two snapshots to `total`.
+#[inline]
+pub fn accumulate(total: &mut [u64], start: &[u64], end: &[u64]) {
+    for ((total, &start), &end) in total.iter_mut().zip(start).zip(end) {
+        let unknown = start == UNKNOWN || end == UNKNOWN;
+        *total = if unknown { UNKNOWN } else { total.saturating_add(end.saturating_sub(start)) };
+    }
+}
+
+/// What one event did on one thread or CPU. The times are in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    pub count: u64,
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Tally {
+    /// Joins the same event on two PMUs of a hybrid CPU.
+    ///
+    /// Each PMU sees the time on the other's cores as multiplexing, so scaling them apart would count twice. They are
+    /// read one inside the other: the shorter `enabled` is the span that both cover.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            count: self.count.saturating_add(other.count),
+            enabled: self.enabled.min(other.enabled),
+            running: self.running.saturating_add(other.running),
+        }
+    }
+
+    /// Whether the event was on a counter all along. On a thread that never ran, it was.
+    #[inline]
+    pub fn is_whole(self) -> bool {
+        self.running >= self.enabled
+    }
+}
+
+/// Adds up an event over threads or CPUs, scaling each by its own times. A tally comes with its sign, 1 or -1.
+pub fn combine(tallies: impl Iterator<Item = (i8, Tally)>) -> Reading {
+    let (mut exact, mut scaled) = (0i128, 0f64);
+    let (mut enabled, mut running, mut unseen) = (0u128, 0u128, 0u128);
+
+    for (sign, tally) in tallies {
+        if tally.count == UNKNOWN || tally.running == UNKNOWN {
+            return Reading::missing(Source::Perf);
+        }
+        enabled += u128::from(tally.enabled);
+        running += u128::from(tally.running.min(tally.enabled));
+        if tally.is_whole() {
+            exact += i128::from(sign) * i128::from(tally.count);
+        } else if tally.running == 0 {
+            unseen += u128::from(tally.enabled);
+        } else {
+            let product = u128::from(tally.count) * u128::from(tally.enabled);
+            scaled += f64::from(sign) * product as f64 / tally.running as f64;
+        }
+    }
+
+    if running == enabled {
+        Reading::whole(u64::try_from(exact.max(0)).unwrap_or(UNKNOWN), Source::Perf)
+    } else if running == 0 {
+        Reading::missing(Source::Perf)
+    } else {
+        // Where the event never got a counter, it is taken to have gone at the rate of the rest.
+        let estimate = (exact as f64 + scaled).max(0.0) * (enabled as f64 / (enabled - unseen) as f64);
+        Reading { count: Count::Estimate(estimate), coverage: running as f64 / enabled as f64, source: Source::Perf }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tally(count: u64, enabled: u64, running: u64) -> Tally {
+        Tally { count, enabled, running }
+    }
+
+    fn sum(tallies: &[Tally]) -> (Count, f64) {
+        let reading = combine(tallies.iter().map(|&tally| (1, tally)));
+        (reading.count, reading.coverage)
+    }
+
+    #[test]
+    fn a_multiplexed_count_is_scaled() {
+        assert_eq!(sum(&[tally(1000, 100, 25)]), (Count::Estimate(4000.0), 0.25));
+    }
+
+    #[test]
+    fn an_hour_of_a_huge_count_does_not_overflow() {
+        let hour = 3_600_000_000_000;
+        assert_eq!(sum(&[tally(1 << 50, hour, hour)]).0, Count::Exact(1 << 50));
+        assert_eq!(sum(&[tally(1 << 50, hour, hour / 2)]).0, Count::Estimate((1u64 << 51) as f64));
+    }
+
+    #[test]
+    fn a_group_that_never_ran_is_not_zero() {
+        assert_eq!(sum(&[tally(0, 100, 0)]), (Count::Missing, 0.0));
+    }
+
+    #[test]
+    fn a_thread_that_slept_throughout_counts_zero() {
+        assert_eq!(sum(&[tally(0, 0, 0), tally(7, 10, 10)]), (Count::Exact(7), 1.0));
+    }
+
+    #[test]
+    fn a_thread_that_got_no_counter_makes_an_estimate() {
+        assert_eq!(sum(&[tally(0, 50, 0), tally(10, 50, 50)]), (Count::Estimate(20.0), 0.5));
+    }
+
+    #[test]
+    fn hybrid_pmus_add_up() {
+        assert_eq!(sum(&[tally(600, 121, 90).join(tally(400, 120, 30))]), (Count::Exact(1000), 1.0));
+        assert_eq!(sum(&[tally(0, 121, 0).join(tally(400, 120, 120))]), (Count::Exact(400), 1.0));
+        assert_eq!(sum(&[tally(300, 120, 45).join(tally(200, 120, 15))]), (Count::Estimate(1000.0), 0.5));
+    }
+
+    #[test]
+    fn a_negative_tally_is_taken_off() {
+        let reading = combine([(1, tally(900, 5, 5)), (-1, tally(300, 5, 5))].into_iter());
+        assert_eq!(reading.count, Count::Exact(600));
+    }
+
+    #[test]
+    fn a_failed_read_spoils_the_total_for_good() {
+        let mut total = [0, 0];
+        accumulate(&mut total, &[1, 1], &[UNKNOWN, 4]);
+        accumulate(&mut total, &[5, 5], &[9, 9]);
+        assert_eq!(total, [UNKNOWN, 7]);
+        assert_eq!(sum(&[tally(UNKNOWN, UNKNOWN, UNKNOWN).join(tally(1, 1, 1))]).0, Count::Missing);
+    }
+}

@@ -1,0 +1,112 @@
+//! Whom to count, and where events must be opened to do so.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use perf_event_open_sys::bindings::perf_event_attr;
+
+use crate::sys::{self, Errno, Result};
+
+/// Whom to count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The calling thread.
+    Thread,
+    /// The calling thread and the processes that it starts, but not the threads that it starts.
+    ThreadAndSubprocesses,
+    /// Every thread of a process, present and future.
+    Process {
+        /// `None` is this process.
+        pid: Option<i32>,
+        /// Whether to add the processes that it starts.
+        subprocesses: bool,
+    },
+    /// A process that is about to exec, from then on, with everything that it starts.
+    Command(i32),
+    /// Everything on these CPUs.
+    Cpus(Vec<i32>),
+}
+
+/// Which new tasks an event spreads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inherit {
+    Nothing,
+    Threads,
+    Everything,
+    EverythingFromExec,
+}
+
+/// A thread or CPU on which an event is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// 0 is the calling thread, and -1 is any.
+    pub pid: i32,
+    pub cpu: i32,
+    pub inherit: Inherit,
+    /// Whether its count is added (1) or taken off (-1).
+    pub sign: i8,
+}
+
+impl Site {
+    pub fn task(pid: i32, inherit: Inherit) -> Self {
+        Self { pid, cpu: -1, inherit, sign: 1 }
+    }
+
+    pub fn cpu(cpu: i32) -> Self {
+        Self { pid: -1, cpu, inherit: Inherit::Nothing, sign: 1 }
+    }
+
+    /// Reading an inherited group fails now and then while threads come and go, so those events stay single.
+    pub fn allows_groups(self) -> bool {
+        self.inherit == Inherit::Nothing
+    }
+
+    pub fn configure(self, attr: &mut perf_event_attr) {
+        attr.set_inherit((self.inherit != Inherit::Nothing).into());
+        attr.set_inherit_thread((self.inherit == Inherit::Threads).into());
+        if self.inherit == Inherit::EverythingFromExec {
+            attr.set_disabled(1);
+            attr.set_enable_on_exec(1);
+        }
+    }
+}
+
+impl Target {
+    pub(super) fn sites(&self) -> Result<Vec<Site>> {
+        Ok(match *self {
+            Self::Thread => vec![Site::task(0, Inherit::Nothing)],
+            // The kernel can follow threads without processes, but not the reverse.
+            Self::ThreadAndSubprocesses => vec![
+                Site::task(0, Inherit::Everything),
+                Site { sign: -1, ..Site::task(0, Inherit::Threads) },
+                Site::task(0, Inherit::Nothing),
+            ],
+            Self::Process { pid, subprocesses } => {
+                let inherit = if subprocesses { Inherit::Everything } else { Inherit::Threads };
+                let caller = sys::thread_id();
+                let site = |thread| Site::task(if thread == caller { 0 } else { thread }, inherit);
+                threads(pid)?.into_iter().map(site).collect()
+            }
+            Self::Command(pid) => vec![Site::task(pid, Inherit::EverythingFromExec)],
+            Self::Cpus(ref cpus) => cpus.iter().copied().map(Site::cpu).collect(),
+        })
+    }
+
+    /// Whom getrusage would have to be asked about, if it can be: a thread, or else this process.
+    pub(super) fn accountable(&self) -> Option<Option<i32>> {
+        match self {
+            Self::Thread => Some(Some(sys::thread_id())),
+            Self::Process { pid: None, subprocesses: false } => Some(None),
+            _ => None,
+        }
+    }
+}
+
+fn threads(pid: Option<i32>) -> Result<BTreeSet<i32>> {
+    let path = pid.map_or("/proc/self/task".into(), |pid| format!("/proc/{pid}/task"));
+    let entries = fs::read_dir(path).map_err(|error| match error.raw_os_error() {
+        Some(libc::ENOENT) | None => Errno(libc::ESRCH),
+        Some(errno) => Errno(errno),
+    })?;
+    Ok(entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+}

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  class Plan
+    # One key of the counts: a counter of the VM, or a perf event with what can stand in for it.
+    class Entry
+      # The event on one PMU. `pmu` is a number that tells a hybrid CPU's PMUs apart.
+      Part = Struct.new(:config, :pmu, :timing_only, :asks_user_access)
+
+      FALLBACKS = {
+        Event::TASK_CLOCK => :cpu_time, Event::CPU_CLOCK => :cpu_time, Event::PAGE_FAULTS => :faults,
+        Event::PAGE_FAULTS_MIN => :minor_faults, Event::PAGE_FAULTS_MAJ => :major_faults,
+        Event::CONTEXT_SWITCHES => :switches
+      }.transform_keys(&:value).freeze
+
+      attr_reader :key, :vm, :parts, :fallback, :set
+
+      def initialize(key, event, target, set:, **exclusions)
+        @key = key
+        @set = set
+        @vm = Lookup.vm(event)
+        @parts = @vm ? [] : parts_for(Lookup.configs(event, **exclusions))
+        @fallback = fallback_for(@parts.first.config) unless @vm
+        reason = obstacle(target)
+        raise Refusal.error(key, reason) if reason
+      end
+
+      def hardware? = parts.any? { |part| part.config.kind == :core }
+
+      private
+
+      def parts_for(configs)
+        return configs.map { |config| Part.new(config, 0) } unless configs.first.kind == :core
+
+        # Where a CPU has several PMUs, those without the event still tell how long the thread was on their cores.
+        clocks = configs.first.cpus ? Lookup.configs(:cycles) : [configs.first]
+        clocks.each_with_index.map do |clock, index|
+          config = configs.find { |candidate| candidate.pmu == clock.pmu }
+          Part.new(config || clock, index, config.nil?, asks_user_access?(clock.pmu))
+        end
+      end
+
+      def asks_user_access?(pmu) = RUBY_PLATFORM.start_with?("aarch64") && File.exist?("#{Host::DEVICES}/#{pmu}/format/rdpmc")
+
+      def fallback_for(config) = (FALLBACKS[config.config] if config.kind == :software && !config.exclude_user)
+
+      def obstacle(target)
+        if vm && vm != :wall_time && !target.in_this_vm?
+          "it is a counter of this Ruby, which can't see into other processes. Drop pid:, cpu: or subprocesses:."
+        elsif vm == :allocations && Ractor.current != Ractor.main
+          "Ruby has one count for all Ractors, so it can be taken in the main Ractor only."
+        elsif target.this_thread? && (vm.nil? || vm == :allocations) && Host.unpinnable_thread?
+          "Ruby 3.3 moves this M:N thread between native threads. " \
+            "Use Ruby 3.4 or later, or a thread of the main Ractor without RUBY_MN_THREADS."
+        elsif parts.any? { |part| part.config.exclude_kernel && Lookup.kernel_only?(part.config) }
+          "it fires only in the kernel, so with :u it would always be 0. Leave the modifier out."
+        end
+      end
+    end
+  end
+end

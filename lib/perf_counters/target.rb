@@ -1,0 +1,54 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # Whom to count: the options `threads:`, `subprocesses:`, `pid:` and `cpu:`, checked.
+  class Target
+    OPTIONS = %i[threads subprocesses pid cpu].freeze
+    PIDS = (1...(2**31))
+
+    attr_reader :all_threads, :subprocesses, :pid, :cpus, :from_exec
+
+    # A child that is waiting to exec its command, and all that it goes on to start.
+    def self.command(pid) = new(pid:, subprocesses: true, from_exec: true)
+
+    def initialize(threads: nil, subprocesses: false, pid: nil, cpu: nil, from_exec: false)
+      check_values(threads, subprocesses, pid)
+      check_combination(threads, subprocesses, pid, cpu)
+      @all_threads = threads == :all || !pid.nil?
+      @subprocesses = subprocesses || false
+      @pid = pid
+      @cpus = CpuList.select(cpu) unless cpu.nil?
+      @from_exec = from_exec
+    end
+
+    # Whether all that is counted happens in this Ruby.
+    def in_this_vm? = !(subprocesses || pid || cpus)
+
+    # Whether the count belongs to the calling thread.
+    def this_thread? = !(all_threads || cpus)
+
+    private
+
+    def check_values(threads, subprocesses, pid)
+      unless threads in nil | :current | :all
+        raise Bad.argument("threads: is :current or :all, not #{threads.inspect}")
+      end
+      unless subprocesses in nil | true | false
+        raise Bad.argument("subprocesses: is true or false, not #{subprocesses.inspect}")
+      end
+      return if pid.nil? || (pid.is_a?(Integer) && PIDS.cover?(pid))
+
+      raise Bad.argument("pid: is a process id, a positive Integer, not #{pid.inspect}")
+    end
+
+    def check_combination(threads, subprocesses, pid, cpu)
+      raise Bad.argument("pid: counts all of that process's threads, so threads: :current can't go with it") if
+        pid && threads == :current
+      return if cpu.nil?
+
+      other = { pid:, threads:, subprocesses: }.find { |_, value| value }&.first
+      raise Bad.argument("cpu: counts everything on those CPUs, so #{other}: can't go with it") if other
+    end
+  end
+  private_constant :Target
+end
