@@ -9,6 +9,9 @@ module PerfCounters
       new(Utf8.from(label) || "(unnamed)", Utf8.from(path), (line unless line&.zero?)).freeze
     end
 
+    # Nobody can edit a C function, or the methods that Ruby itself has in Ruby.
+    def source? = !path.nil? && !path.start_with?("<internal:", "<cfunc>")
+
     def to_s = Utf8.printable(path ? "#{label} (#{[path, *line].join(":")})" : label)
   end
   private_constant :Frame

@@ -29,24 +29,21 @@ module PerfCounters
     def under(path)
       path = Utf8.from(path).to_s
       start = File.join(absolute(path), "")
-      anchored = ->(frame) { source?(frame) && "#{absolute(frame.path)}/".start_with?(start) }
+      anchored = ->(frame) { frame.source? && "#{absolute(frame.path)}/".start_with?(start) }
       return anchored if path.start_with?("/", "./", "../") || @tree.frames.any?(anchored)
 
       part = File.join("/", path, "")
-      ->(frame) { source?(frame) && "/#{frame.path}/".include?(part) }
+      ->(frame) { frame.source? && "/#{frame.path}/".include?(part) }
     end
 
     private
 
     def absolute(path) = File.absolute_path(path.delete("\0"), @data.directory&.delete("\0") || "/")
 
-    # Nobody can edit a C function, or the methods that Ruby itself has in Ruby.
-    def source?(frame) = frame.path && !frame.path.start_with?("<internal:", "<cfunc>")
-
     # A lambda that gives the Frame to charge a row to, or nil to leave it out.
     def charger(by, scope)
       case by
-      when :line then by_frame(scope || method(:source?), strict: scope) { _1 }
+      when :line then by_frame(scope || :source?.to_proc, strict: scope) { _1 }
       when :method then by_frame(scope || proc { true }, strict: scope) { Frame.new(_1.label, _1.path) }
       when :class then by_class(scope)
       else raise Bad.argument("by: is :line, :method or :class, not #{by.inspect}")

@@ -1,0 +1,118 @@
+// Draws boxes on a canvas no larger than the visible part of the graph, and finds the one under the pointer.
+class FlameGraph {
+  static ROW = 20;
+  static NARROWEST = 2;
+
+  constructor(scroller, canvas) {
+    Object.assign(this, { scroller, canvas, extent: canvas.parentElement, levels: [] });
+    scroller.addEventListener("scroll", () => this.draw());
+    new ResizeObserver(() => this.focus && this.layOut()).observe(scroller);
+  }
+
+  zoom(box) {
+    const { scroller } = this;
+    this.focus = box;
+    this.layOut();
+    const top = box.depth * FlameGraph.ROW;
+    if (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight * 0.7) {
+      scroller.scrollTop = top - 3 * FlameGraph.ROW;
+    }
+  }
+
+  // Fills `levels` with what each row shows. A run of boxes too narrow to see becomes one stub with no box.
+  layOut() {
+    const width = this.scroller.clientWidth;
+    const scale = width / this.focus.weight;
+    this.levels = [];
+    for (let box = this.focus; box; box = box.parent) this.levels[box.depth] = [{ box, x: 0, width }];
+    for (let level = this.levels.at(-1); level.length > 0; this.levels.push(level)) {
+      level = level.flatMap(({ box, x }) => (box ? this.place(box.children, x, scale) : []));
+    }
+    this.levels.pop();
+    // A graph that shrank with each zoom would move the page under the pointer.
+    this.rows = Math.max(this.levels.length, this.focus.parent ? Math.min(this.rows, 40) : 0);
+    this.extent.style.height = `${this.rows * FlameGraph.ROW}px`;
+    this.draw();
+  }
+
+  place(boxes, x, scale) {
+    const placed = [];
+    let rest = 0;
+    for (const box of boxes) {
+      const width = box.weight * scale;
+      if (width < FlameGraph.NARROWEST) {
+        rest += width;
+      } else {
+        placed.push({ box, x, width });
+        x += width;
+      }
+    }
+    if (rest >= 1) placed.push({ x, width: rest });
+    return placed;
+  }
+
+  at(event) {
+    const bounds = this.canvas.getBoundingClientRect();
+    const x = event.clientX - bounds.left;
+    const depth = Math.floor((event.clientY - bounds.top + this.scroller.scrollTop) / FlameGraph.ROW);
+    return this.levels[depth]?.find((cell) => x >= cell.x && x < cell.x + cell.width)?.box;
+  }
+
+  draw() {
+    const { canvas, scroller } = this;
+    const height = Math.min(scroller.clientHeight, this.rows * FlameGraph.ROW);
+    canvas.style.height = `${height}px`;
+    canvas.width = Math.round(scroller.clientWidth * devicePixelRatio);
+    canvas.height = Math.round(height * devicePixelRatio);
+
+    const context = canvas.getContext("2d");
+    const style = getComputedStyle(canvas);
+    const names = ["own", "library", "core", "class", "match", "text"];
+    const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.font = `12px ${style.fontFamily}`;
+    const first = Math.max(0, Math.floor(scroller.scrollTop / FlameGraph.ROW));
+    this.levels.slice(first, first + height / FlameGraph.ROW + 2).forEach((level, index) => {
+      const y = Math.round((first + index) * FlameGraph.ROW - scroller.scrollTop);
+      for (const cell of level) this.drawCell(context, colours, cell, y);
+    });
+  }
+
+  drawCell(context, colours, cell, y) {
+    const { box } = cell;
+    const x = Math.round(cell.x);
+    const width = Math.max(1, Math.round(cell.x + cell.width) - x - 1);
+    const height = FlameGraph.ROW - 1;
+    const faded = !box || box.depth < this.focus.depth || (this.searching && !box.frame.matches);
+    context.globalAlpha = faded ? 0.4 : 1;
+    context.fillStyle = colours[box?.frame.matches ? "match" : (box?.frame.kind ?? "core")];
+    context.fillRect(x, y, width, height);
+    if (!box) return;
+
+    context.globalAlpha = faded ? 0.7 : 1;
+    context.fillStyle = context.strokeStyle = colours.text;
+    if (box === this.hovered) context.strokeRect(x + 0.5, y + 0.5, width - 1, height - 1);
+    if (width < 28) return;
+
+    const used = this.drawText(context, box.frame.label, x + 5, y + 14, width - 9) + 8;
+    context.globalAlpha *= 0.7;
+    const place = context.measureText(box.frame.place).width <= width - 9 - used
+      ? box.frame.place
+      : box.frame.place.split("/").at(-1);
+    if (context.measureText(place).width <= width - 9 - used) context.fillText(place, x + 5 + used, y + 14);
+  }
+
+  // Draws as much of the text as fits, dropping its modules first, and returns the width that it took.
+  drawText(context, text, x, y, room) {
+    const widthOf = (part) => context.measureText(part).width;
+    const whole = widthOf(text) <= room;
+    let shown = whole ? text : text.replace(/^(?:\w+::)+/, "");
+    if (widthOf(shown) > room) {
+      let length = Math.floor((shown.length * room) / widthOf(shown));
+      while (length > 1 && widthOf(`${shown.slice(0, length)}\u2026`) > room) length--;
+      shown = `${shown.slice(0, length)}\u2026`;
+    }
+    context.fillText(shown, x, y);
+    return whole ? widthOf(text) : room;
+  }
+}
