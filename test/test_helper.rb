@@ -47,9 +47,16 @@ class TestCase < Minitest::Test
   # RBS's run-time check wraps every method, and the wrappers allocate, fault and add frames.
   def needs_exact_counts = defined?(RBS::Test) && skip("RBS's wrappers would be counted")
 
+  # Ruby takes a few faults of its own now and then: for a heap page, or in JIT code.
+  def assert_faults(pages, count) = assert_includes(pages..(pages + (defined?(RBS::Test) ? 400 : 25)), count)
+
+  # Events that all count instructions, yet need a counter each: the guest's PMU ignores the top bits of a raw config.
+  def instruction_events(size) = Array.new(size) { |n| PerfCounters::Counter.new(:"instructions#{n}", 4, 8 | (n << 32)) }
+
   def perf_descriptors
-    Dir.glob("/proc/self/fd/*").count do |path|
-      File.readlink(path).include?("perf_event")
+    # Without opening the directory, since there may be no descriptor left for that.
+    (0...[Process.getrlimit(:NOFILE).first, 4096].min).count do |fd|
+      File.symlink?("/proc/self/fd/#{fd}") && File.readlink("/proc/self/fd/#{fd}").include?("perf_event")
     rescue Errno::ENOENT
       false
     end

@@ -33,7 +33,8 @@ module Restrictions
                  [0x06, 0, 0, 0x5_0000 | error::Errno], # fail it
                  [0x06, 0, 0, 0x7fff_0000]].map { |instruction| instruction.pack("SCCL") }.join # else allow it
       system_call(:prctl, 38, 1, 0, 0, 0) # PR_SET_NO_NEW_PRIVS
-      system_call(:prctl, 22, 2, [4, program].pack("Sx6P")) # PR_SET_SECCOMP, SECCOMP_MODE_FILTER
+      filter = [4, program].pack("Sx6P")
+      system_call(:prctl, 22, 2, [filter].pack("P").unpack1("J")) # PR_SET_SECCOMP, SECCOMP_MODE_FILTER
       PerfCounters.release
       yield
     end
