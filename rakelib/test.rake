@@ -13,5 +13,8 @@ namespace :test do
   task(:rust) { sh "cargo test --locked --quiet --package perf_kernel" }
 
   desc "Run test/hardware in the emulated arm64 machine"
-  task(:guest) { sh "bin/guest test/hardware/all.rb" }
+  task :guest do
+    sh "bin/guest test/hardware/all.rb"
+    sh({ "GUEST_CPU" => "cortex-a72" }, "bin/guest test/hardware/narrow_counters.rb")
+  end
 end

@@ -4,7 +4,6 @@
 
 use std::ffi::c_int;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::Ordering::Relaxed;
 
 use magnus::rb_sys::{AsRawValue, FromRawValue, catch_unwind, resume_error};
 use magnus::typed_data::Obj;
@@ -65,17 +64,15 @@ fn with_spare_stopwatch(ruby: &Ruby, arguments: &[Value]) -> Result<Outcome, Err
         return Err(bad_argument(ruby, "measure needs a block: PerfCounters.measure(:page_faults) { work }"));
     }
     let shelf = Shelf::current(ruby);
-    let holder = match shelf.spare.swap(0, Relaxed) as VALUE {
-        // SAFETY: hiding a new object only clears its class.
-        0 => unsafe { rb_sys::rb_obj_hide(ruby.obj_wrap(Measurement::default()).as_raw()) },
-        spare => spare,
-    };
+    // SAFETY: hiding a new object only clears its class.
+    let new_holder = || unsafe { rb_sys::rb_obj_hide(ruby.obj_wrap(Measurement::default()).as_raw()) };
+    let holder = shelf.take_spare().unwrap_or_else(new_holder);
     // SAFETY: the holder is a Measurement, and an `Obj` is a transparent Value.
     let measurement = unsafe { std::mem::transmute::<Value, Obj<Measurement>>(Value::from_raw(holder)) };
 
     let (outcome, loan) = measurement.time_block(ruby, shelf.lend(ruby, arguments)?, false)?;
     if let Some(loan) = loan {
-        loan.shelf.spare.store(rb_sys::rb_gc_guard!(holder) as u64, Relaxed);
+        loan.shelf.keep_spare(rb_sys::rb_gc_guard!(holder));
     }
     Ok(outcome)
 }

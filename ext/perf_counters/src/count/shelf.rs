@@ -7,7 +7,7 @@
 //! No Ruby code runs, and no descriptor is closed, while a shelf is locked.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use magnus::gc::Marker;
@@ -82,8 +82,8 @@ impl Entry {
 pub struct Shelf {
     /// The most recently used first.
     entries: Mutex<Vec<Entry>>,
-    /// An idle stopwatch object for `measure`, or 0.
-    pub spare: AtomicU64,
+    /// Idle stopwatch objects for `measure`, one for each level of nesting; 0 where there is none.
+    spares: [AtomicUsize; 4],
     generation: Generation,
 }
 
@@ -98,7 +98,8 @@ impl Shelf {
     fn create(ruby: &Ruby) -> Arc<Self> {
         native_thread::pin(ruby);
         thread_end::watch(ruby);
-        let shelf = Arc::new(Self { entries: Mutex::default(), spare: 0.into(), generation: Generation::current() });
+        let shelf =
+            Arc::new(Self { entries: Mutex::default(), spares: Default::default(), generation: Generation::current() });
         fork::prevent(|| {
             let mut shelves = lock(&SHELVES);
             shelves.retain(|shelf| shelf.strong_count() > 0);
@@ -170,6 +171,20 @@ impl Shelf {
         let evicted = evicted.map(|index| entries.remove(index));
         drop(entries);
         drop(evicted);
+    }
+
+    #[inline]
+    pub fn take_spare(&self) -> Option<VALUE> {
+        let spare = self.spares.iter().find(|spare| spare.load(Relaxed) != 0)?.swap(0, Relaxed);
+        (spare != 0).then_some(spare as VALUE)
+    }
+
+    #[inline]
+    pub fn keep_spare(&self, stopwatch: VALUE) {
+        self.spares
+            .iter()
+            .find(|spare| spare.load(Relaxed) == 0)
+            .inspect(|free| free.store(stopwatch as usize, Relaxed));
     }
 
     /// Whether this thread has no hardware events running.
@@ -254,7 +269,7 @@ impl DataTypeFunctions for Root {
         // SAFETY: this is the GC's marking phase, and rb_gc_mark_maybe accepts any word.
         let mark = |&word: &VALUE| unsafe { rb_sys::rb_gc_mark_maybe(word) };
         for shelf in all() {
-            mark(&(shelf.spare.load(Relaxed) as VALUE));
+            shelf.spares.iter().for_each(|spare| mark(&(spare.load(Relaxed) as VALUE)));
             for entry in lock(&shelf.entries).iter() {
                 mark(&entry.meter.keys);
                 entry.signature.iter().flat_map(Signature::words).for_each(mark);

@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class CountThreadsTest < TestCase
+  EACH_THREADS_OWN = <<~RUBY
+    GC.disable
+    threads = Array.new(8) do |index|
+      Thread.new do
+        counts = PerfCounters.measure(:page_faults) { 10.times { touch_pages(100 * (index + 1)); sleep 0.001 } }
+        counts[:page_faults] / 1000
+      rescue PerfCounters::UnavailableError => e
+        e.message[/M:N/]
+      end
+    end
+    p threads.map(&:value).uniq
+  RUBY
+
+  def test_each_thread_gets_its_own_counts
+    assert_equal "#{[*1..8]}\n", script_output(EACH_THREADS_OWN)
+  end
+
+  def test_m_n_threads_are_right_or_refused
+    skip "M:N threads came with Ruby 3.3" if RUBY_VERSION < "3.3"
+    expected = RUBY_VERSION < "3.4" ? ["M:N"] : [*1..8]
+
+    assert_equal "#{expected}\n", script_output(EACH_THREADS_OWN, env: { "RUBY_MN_THREADS" => "1" })
+  end
+
+  def test_ractors_are_right_or_refused
+    expected = RUBY_VERSION.start_with?("3.3.") ? [[:refused] * 2] : [1, 2, 3].map { [_1, :refused] }
+
+    assert_equal "#{expected}\n", script_output(<<~RUBY)
+      GC.disable
+      ractors = [1, 2, 3].map do |thousands|
+        Ractor.new(thousands) do |n|
+          [PerfCounters::Event::PAGE_FAULTS, :allocations].map do |event|
+            PerfCounters.measure(event) { 10.times { KnownWork.touch_pages(100 * n); sleep 0.001 } }.values[0] / 1000
+          rescue PerfCounters::UnavailableError
+            :refused
+          end
+        end
+      end
+      p ractors.map { _1.respond_to?(:value) ? _1.value : _1.take }.uniq
+    RUBY
+  end
+end
