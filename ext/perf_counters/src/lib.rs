@@ -10,6 +10,7 @@ mod libpfm;
 mod native_thread;
 mod recorder;
 mod sampler;
+#[allow(dead_code, unused_imports, reason = "the tracer and the sampler will use it")]
 mod stacks;
 mod tracer;
 
