@@ -1,0 +1,119 @@
+//! Receives the SIGTRAPs of [`Trigger`](super::Trigger)s.
+
+use std::cell::OnceCell;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use libc::{siginfo_t, ucontext_t};
+
+use super::handler::{Handler, signal_set};
+
+/// The top of a token, which tells our signals from those of any other user of SIGTRAP. Below it is a thread id,
+/// which has at most 22 bits.
+const MARK: u32 = 0x2c5 << 22;
+const THREAD_BITS: u32 = (1 << 22) - 1;
+
+static HANDLER: Handler = Handler::new(libc::SIGTRAP, handle);
+static RECEIVER: OnceLock<fn(&Signal)> = OnceLock::new();
+
+/// One overflow, on the thread that caused it.
+pub struct Signal<'a> {
+    /// That thread's id. It comes with the signal, since a thread-local may allocate on first use.
+    pub thread: i32,
+    context: &'a ucontext_t,
+}
+
+impl Signal<'_> {
+    /// Whether it interrupted a handler of SIGSEGV, where one more fault is fatal.
+    pub fn interrupted_a_fault(&self) -> bool {
+        // SAFETY: the kernel has filled in the set.
+        unsafe { libc::sigismember(&self.context.uc_sigmask, libc::SIGSEGV) == 1 }
+    }
+
+    /// A hash of the interrupted code's registers.
+    pub fn fingerprint(&self) -> u64 {
+        const WORDS: usize = if size_of::<libc::mcontext_t>() < 256 { 8 } else { 17 };
+        // SAFETY: every architecture's context starts with more registers than that.
+        let registers = unsafe { ptr::from_ref(&self.context.uc_mcontext).cast::<[u64; WORDS]>().read_unaligned() };
+        registers.iter().fold(0, |hash: u64, register| hash.rotate_left(7) ^ register)
+    }
+}
+
+pub(super) fn token(thread: i32) -> u32 {
+    MARK | thread as u32
+}
+
+/// From now on `receiver` gets every overflow, in a signal handler. A process has one receiver: the first.
+///
+/// The handler is never removed, because a signal may still be on its way when its trigger is long gone.
+pub fn listen(receiver: fn(&Signal)) {
+    RECEIVER.get_or_init(|| receiver);
+    HANDLER.install(signal_set((1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGSEGV, libc::SIGBUS].contains(signal))));
+}
+
+/// False once something else has taken SIGTRAP.
+pub fn is_listening() -> bool {
+    HANDLER.is_installed()
+}
+
+extern "C" fn handle(_signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes both, and they last until this returns.
+    let (token, interrupted) = unsafe { (token_in(&*info), &*context.cast()) };
+    match RECEIVER.get() {
+        Some(receiver) if token & !THREAD_BITS == MARK => {
+            // SAFETY: errno is this thread's own, and the code that was interrupted may be about to read it.
+            let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+            receiver(&Signal { thread: (token & THREAD_BITS) as i32, context: interrupted });
+            // SAFETY: as above.
+            unsafe { *errno = saved };
+        }
+        // SAFETY: these are the handler's own arguments.
+        _ => unsafe { HANDLER.pass_on(info, context) },
+    }
+}
+
+fn token_in(info: &siginfo_t) -> u32 {
+    /// What libc doesn't name: `si_perf_data`.
+    #[repr(C)]
+    struct PerfInfo {
+        header: [c_int; 3],
+        address: usize,
+        data: usize,
+    }
+
+    match info.si_code {
+        // SAFETY: the code says which member of the union the kernel has filled in.
+        libc::TRAP_PERF => unsafe { (*ptr::from_ref(info).cast::<PerfInfo>()).data as u32 },
+        // SAFETY: as above.
+        libc::SI_TIMER => unsafe { info.si_value().sival_ptr as usize as u32 },
+        _ => 0,
+    }
+}
+
+/// Gives the calling thread an alternate stack that lasts for as long as signals can reach it. For a thread whose own
+/// may be freed while it still has a trigger.
+pub fn use_own_stack() {
+    const SIZE: usize = 128 << 10;
+
+    struct Stack(Box<[mem::MaybeUninit<u8>]>);
+
+    impl Drop for Stack {
+        fn drop(&mut self) {
+            let none = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+            // SAFETY: it only makes the kernel forget the stack.
+            unsafe { libc::sigaltstack(&none, ptr::null_mut()) };
+        }
+    }
+
+    thread_local! {
+        static STACK: OnceCell<Stack> = const { OnceCell::new() };
+    }
+
+    STACK.with(|stack| {
+        let memory = &stack.get_or_init(|| Stack(Box::new_uninit_slice(SIZE))).0;
+        let stack = libc::stack_t { ss_sp: memory.as_ptr().cast_mut().cast(), ss_flags: 0, ss_size: SIZE };
+        // SAFETY: nothing else uses the memory, and the kernel is told before it is freed.
+        unsafe { libc::sigaltstack(&stack, ptr::null_mut()) };
+    });
+}

@@ -1,0 +1,290 @@
+//! What interrupts one thread: its perf events, or where there are none a timer on its CPU clock.
+
+use std::ffi::CString;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{mem, ptr};
+
+use perf_event_open_sys::bindings::{PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING};
+use perf_event_open_sys::ioctls;
+
+use super::lanes::Claim;
+use super::pace::{Pace, Standstill};
+use super::signal::{self, Signal};
+use super::timer::{self, Timer};
+use crate::attr::EventConfig;
+use crate::descriptor::Descriptor;
+use crate::sys::{self, Errno, Result};
+
+/// How often to interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// Once in so many events.
+    Period(u64),
+    /// So many times a second; the kernel looks for the period.
+    Frequency(u64),
+}
+
+/// How taking a sample adds to the event that is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feedback {
+    /// It doesn't: page faults, context switches.
+    None,
+    /// By taking time: clocks and hardware events. The rate is lowered when samples crowd the thread.
+    Time,
+    /// It may: most tracepoints. Sampling ends if the thread stands still.
+    Unknown,
+    /// By reading the counter: the tracepoints of read(2). So it isn't read, and each signal stands for one period.
+    Read,
+    /// By that, and by returning from the handler, which is filtered out: the tracepoints of all system calls.
+    AnySyscall,
+}
+
+/// What to sample.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The event, once for each PMU that counts it.
+    pub configs: Vec<EventConfig>,
+    /// How often.
+    pub rate: Rate,
+    /// What sampling does to it.
+    pub feedback: Feedback,
+}
+
+/// What one signal stands for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overflow {
+    /// How far the counter has moved since the last one. Signals merge, so this can be many periods.
+    pub moved: u64,
+    /// The period in force, unless the kernel picks it.
+    pub period: Option<u64>,
+    /// The samples that were left out before it, to let the thread get on.
+    pub skipped: u64,
+    /// Whether [`Trigger::show_life`] should be called soon.
+    pub wants_life: bool,
+}
+
+/// What is left when a trigger has stopped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Remainder {
+    /// How far the counter moved after the last signal.
+    pub moved: u64,
+    /// The nanoseconds for which the event was to be counted.
+    pub enabled: u64,
+    /// The part of those in which it had a counter.
+    pub running: u64,
+    /// The signals themselves fired the event, so that sampling was given up.
+    pub fed_back: bool,
+}
+
+enum Source {
+    Events(Vec<Descriptor>),
+    Timer(Timer),
+}
+
+#[derive(Default)]
+struct Progress {
+    seen: u64,
+    pace: Pace,
+    standstill: Standstill,
+    fed_back: bool,
+}
+
+/// Sends SIGTRAP to one thread of this process. See [`signal::listen`], which must come first.
+///
+/// Unlike `F_SETSIG`, perf's `sigtrap` signals only on the way back to user space, so it cuts no system call short,
+/// and it ends at exec.
+pub struct Trigger {
+    source: Source,
+    rate: Rate,
+    feedback: Feedback,
+    progress: Claim<Progress>,
+    sign_of_life: AtomicBool,
+}
+
+impl Trigger {
+    /// Opens the plan's events on `thread`, stopped.
+    pub fn events(plan: &Plan, thread: i32) -> Result<Self> {
+        // An id that has gone stale may be another process's, which a SIGTRAP would kill.
+        // SAFETY: signal 0 is never sent.
+        sys::check(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } as i32)?;
+        let events = plan.configs.iter().map(|config| open(config, plan, thread)).collect::<Result<_>>()?;
+        Ok(Self::new(Source::Events(events), plan.rate, plan.feedback, 0))
+    }
+
+    /// A stopped timer that fires when `thread` has run for `period` nanoseconds, or at the scheduler's next tick.
+    pub fn timer(period: u64, thread: i32) -> Result<Self> {
+        let timer = Timer::new(thread, libc::SIGTRAP, signal::token(thread))?;
+        let seen = timer.clock()?;
+        Ok(Self::new(Source::Timer(timer), Rate::Period(period), Feedback::None, seen))
+    }
+
+    fn new(source: Source, rate: Rate, feedback: Feedback, seen: u64) -> Self {
+        let progress = Claim::new(Progress { seen, ..Progress::default() });
+        Self { source, rate, feedback, progress, sign_of_life: AtomicBool::new(false) }
+    }
+
+    /// Whether it has a descriptor from the last quarter of those that the process may have.
+    pub fn crowds_descriptors(&self) -> bool {
+        let Source::Events(events) = &self.source else { return false };
+        // SAFETY: all zeroes is a valid limit, and the pointer is good.
+        let limit = unsafe {
+            let mut limit = mem::zeroed();
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+            limit.rlim_cur
+        };
+        events.iter().any(|event| event.as_raw_fd() as libc::rlim_t >= limit - limit / 4)
+    }
+
+    /// Starts or stops the signals. Safe in a signal handler.
+    pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        match &self.source {
+            Source::Events(events) => events.iter().try_for_each(|event| event.set_enabled(enabled)),
+            Source::Timer(timer) => timer.set_interval(self.period(0).filter(|_| enabled).unwrap_or(0)),
+        }
+    }
+
+    /// Works out what the signal stands for, and has `sample` take it. For the signal handler.
+    pub fn handle(&self, signal: &Signal, sample: impl FnOnce(Overflow)) {
+        let Some(mut progress) = self.progress.attempt() else { return };
+        let entered_at = (self.feedback == Feedback::Time).then(timer::now);
+        let halvings = progress.pace.halvings();
+        let mut overflow = Overflow { period: self.period(halvings), skipped: (1 << halvings) - 1, ..Overflow::default() };
+
+        overflow.moved = match (self.feedback, overflow.period) {
+            (Feedback::Read | Feedback::AnySyscall, Some(period)) => period,
+            _ => self.read().map_or(0, |[count, ..]| count.saturating_sub(progress.seen)),
+        };
+        progress.seen += overflow.moved;
+
+        if !matches!(self.feedback, Feedback::None | Feedback::Time) {
+            let samples = progress.standstill.observe(signal.fingerprint(), self.sign_of_life.swap(false, Relaxed));
+            overflow.wants_life = samples >= Standstill::SUSPECT;
+            progress.fed_back |= samples >= Standstill::CERTAIN && self.set_enabled(false).is_ok();
+        }
+        if overflow.moved > 0 {
+            sample(overflow);
+        }
+        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, timer::now())) {
+            self.set_rate(progress.pace.halvings());
+        }
+    }
+
+    /// Says that the thread has run code of its own.
+    pub fn show_life(&self) {
+        self.sign_of_life.store(true, Relaxed);
+    }
+
+    /// Closes it.
+    pub fn finish(self) -> Remainder {
+        let progress = self.progress.wait();
+        let [count, enabled, running] = self.read().unwrap_or_default();
+        Remainder { moved: count.saturating_sub(progress.seen), enabled, running, fed_back: progress.fed_back }
+    }
+
+    fn period(&self, halvings: u32) -> Option<u64> {
+        let Rate::Period(period) = self.rate else { return None };
+        Some(period.saturating_mul(1 << halvings).min(i64::MAX as u64))
+    }
+
+    fn set_rate(&self, halvings: u32) {
+        let (Source::Events(events), Rate::Period(rate) | Rate::Frequency(rate)) = (&self.source, self.rate) else {
+            return;
+        };
+        let rate = self.period(halvings).unwrap_or((rate >> halvings).max(1));
+        for event in events {
+            // SAFETY: the request takes the address of a u64. If it is refused, the old rate stays.
+            unsafe { ioctls::PERIOD(event.as_raw_fd(), ptr::from_ref(&rate) as u64) };
+        }
+    }
+
+    /// The count, the time enabled and the time running. On a hybrid CPU the thread is on one PMU at a time.
+    fn read(&self) -> Result<[u64; 3]> {
+        match &self.source {
+            Source::Timer(timer) => Ok([timer.clock()?, 0, 0]),
+            Source::Events(events) => events.iter().try_fold([0; 3], |[count, enabled, running], event| {
+                let mut words = [0; 3];
+                event.read(&mut words)?;
+                Ok::<_, Errno>([count + words[0], enabled.max(words[1]), running + words[2]])
+            }),
+        }
+    }
+}
+
+fn open(config: &EventConfig, plan: &Plan, thread: i32) -> Result<Descriptor> {
+    let mut attr = config.attr();
+    let (Rate::Period(rate) | Rate::Frequency(rate)) = plan.rate;
+    attr.__bindgen_anon_1.sample_period = rate;
+    attr.set_freq(matches!(plan.rate, Rate::Frequency(_)).into());
+    attr.read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attr.set_disabled(1);
+    attr.set_sigtrap(1);
+    attr.set_remove_on_exec(1);
+    attr.sig_data = signal::token(thread).into();
+
+    let event = Descriptor::open(&attr, thread, -1, None)?;
+    if plan.feedback == Feedback::AnySyscall {
+        // By the time that rt_sigreturn exits, its number has become -1.
+        let filter = CString::new(format!("id != {} && id != -1", libc::SYS_rt_sigreturn)).unwrap_or_default();
+        // SAFETY: the kernel only reads the string.
+        sys::check(unsafe { ioctls::SET_FILTER(event.as_raw_fd(), filter.as_ptr().cast_mut()) })?;
+    }
+    Ok(event)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_TYPE_SOFTWARE};
+
+    use super::*;
+    use crate::overflow::Amount;
+
+    thread_local! {
+        static SAMPLED: RefCell<Option<(Trigger, Amount)>> = const { RefCell::new(None) };
+    }
+
+    fn receive(signal: &Signal) {
+        SAMPLED.with(|sampled| {
+            if let Ok(Some((trigger, total))) = sampled.try_borrow_mut().as_deref_mut() {
+                assert_eq!(signal.thread, sys::thread_id());
+                trigger.handle(signal, |overflow| *total += Amount { weight: overflow.moved, count: 1 });
+            }
+        });
+    }
+
+    fn sample(trigger: Trigger, work: impl FnOnce()) -> (Amount, Remainder) {
+        signal::listen(receive);
+        trigger.set_enabled(true).unwrap();
+        SAMPLED.set(Some((trigger, Amount::default())));
+        work();
+        let (trigger, total) = SAMPLED.take().unwrap();
+        (total, trigger.finish())
+    }
+
+    fn faults(period: u64) -> Plan {
+        let config = [PERF_COUNT_SW_PAGE_FAULTS.into(), 0, 0, 0];
+        let event = EventConfig { pmu_type: PERF_TYPE_SOFTWARE, config, exclude_kernel: true, ..Default::default() };
+        Plan { configs: vec![event], rate: Rate::Period(period), feedback: Feedback::None }
+    }
+
+    #[test]
+    fn a_timer_weighs_its_signals_by_the_threads_clock() {
+        let clock = Timer::new(sys::thread_id(), libc::SIGTRAP, 0).unwrap();
+        let start = clock.clock().unwrap();
+        let trigger = Trigger::timer(1_000_000, sys::thread_id()).unwrap();
+        let (total, remainder) = sample(trigger, || while clock.clock().unwrap() < start + 200_000_000 {});
+
+        assert!(total.count >= 2, "{total:?}");
+        assert!((150_000_000..=clock.clock().unwrap() - start).contains(&(total.weight + remainder.moved)));
+    }
+
+    #[test]
+    fn a_thread_of_another_process_is_refused() {
+        // SAFETY: getppid has no preconditions.
+        let parent = unsafe { libc::getppid() };
+        assert_eq!(Trigger::events(&faults(1), parent).err(), Some(Errno(libc::ESRCH)));
+        assert!(Trigger::timer(1, parent).is_err());
+    }
+}
