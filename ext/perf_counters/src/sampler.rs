@@ -1,5 +1,225 @@
-use magnus::{Error, RModule, Ruby};
+//! `Native::Sampler`: one run of a profiler. Ruby says which threads to sample and what they are called.
+//!
+//! A thread's trigger raises a signal, [`capture`] copies the stack into a log, and later, with the GVL, the logs are
+//! added to a [`Tally`]: in a postponed job when one is filling, and before the GC could free their frames.
 
-pub fn init(_ruby: &Ruby, _native: RModule) -> Result<(), Error> {
-    Ok(())
+mod capture;
+mod job;
+mod tally;
+mod walk;
+
+use std::cell::RefCell;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+
+use magnus::gc::Marker;
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::typed_data::Obj;
+use magnus::{
+    DataTypeFunctions, Error, RArray, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*,
+};
+use perf_kernel::overflow::{Feedback, Plan, Rate, Trigger, signal};
+use perf_kernel::sys::{self, Errno};
+
+use crate::errors::state_error;
+use crate::stacks::Text;
+use crate::{event_config, native_thread};
+use capture::{Capture, Sampled};
+use tally::Tally;
+
+/// The sampler that was started last, until it is stopped or freed.
+static RUNNING: AtomicPtr<Sampler> = AtomicPtr::new(ptr::null_mut());
+
+#[derive(TypedData)]
+#[magnus(class = "PerfCounters::Native::Sampler", mark, size, free_immediately)]
+struct Sampler {
+    plan: Plan,
+    /// Whether some overflows raise no signal, because they happen in a mode that is excluded.
+    partly_blind: bool,
+    capture: &'static Capture,
+    tally: RefCell<Tally>,
+}
+
+impl DataTypeFunctions for Sampler {
+    fn mark(&self, marker: &Marker) {
+        if self.is_running() {
+            self.collect();
+            walk::gc_is_marking();
+        }
+        self.tally.borrow().mark(marker);
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.tally.borrow().memsize()
+    }
+}
+
+/// This is what ends a profile that is still running at exit, before Ruby takes its threads apart.
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        if self.is_running() {
+            self.capture.clear();
+            walk::finish();
+        }
+        _ = RUNNING.compare_exchange(self, ptr::null_mut(), SeqCst, SeqCst);
+    }
+}
+
+pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let class = native.define_class("Sampler", ruby.class_object())?;
+    class.undef_default_alloc_func();
+    class.define_singleton_method("start", function!(Sampler::start, 2))?;
+    class.define_method("running?", method!(Sampler::is_running, 0))?;
+    class.define_method("attach", method!(Sampler::attach, 3))?;
+    class.define_method("detach", method!(Sampler::detach, 2))?;
+    class.define_method("threads", method!(Sampler::threads, 0))?;
+    class.define_method("stop", method!(Sampler::stop, 0))?;
+    class.define_method("results", method!(Sampler::results, 0))
+}
+
+impl Sampler {
+    /// `plan` is a `SamplingPlan`. Nothing is sampled until a thread is attached.
+    fn start(ruby: &Ruby, plan: Value, jit_hides_frames: bool) -> Result<Obj<Self>, Error> {
+        let unseen: Option<String> = plan.funcall("unseen_frame", ())?;
+        let (plan, partly_blind) = (plan_from_ruby(plan)?, unseen.is_some());
+        let tally = RefCell::new(Tally::new(unseen));
+        let sampler = ruby.obj_wrap(Self { plan, partly_blind, capture: Capture::get(), tally });
+
+        if Self::with_running(|_| ()).is_some() {
+            return Err(state_error(ruby, "another profiler is running, and a process can have only one"));
+        }
+        job::prepare(ruby)?;
+        walk::prepare(ruby, jit_hides_frames);
+        sampler.capture.listen();
+        RUNNING.store(ptr::from_ref(&*sampler).cast_mut(), SeqCst);
+        Ok(sampler)
+    }
+
+    /// Takes the GVL for granted.
+    fn with_running<T>(work: impl FnOnce(&Self) -> T) -> Option<T> {
+        // SAFETY: a sampler takes itself out of RUNNING before it is freed.
+        unsafe { RUNNING.load(SeqCst).as_ref() }.filter(|sampler| sampler.is_running()).map(work)
+    }
+
+    /// False in a forked child.
+    fn is_running(&self) -> bool {
+        ptr::eq(RUNNING.load(SeqCst), self) && self.capture.is_current()
+    }
+
+    /// Samples `thread`, whose native thread is `id`, or with no `id` is the calling one. Returns nil, or an errno.
+    fn attach(ruby: &Ruby, this: &Self, thread: Value, id: Option<i32>, on_timer: bool) -> Option<i32> {
+        if !this.is_running() || this.tally.borrow().native_id(thread.as_raw()).is_some() {
+            return None;
+        }
+        let id = match id {
+            Some(id) if this.capture.has(id) => return None, // `thread` has ended, and another has its native thread
+            Some(id) => id,
+            None => this.adopt_native_thread(ruby),
+        };
+        let trigger = match this.open(id, on_timer) {
+            Ok(trigger) => trigger,
+            Err(Errno(errno)) => return Some(errno),
+        };
+        this.tally.borrow_mut().begin(thread.as_raw(), id);
+        this.capture.insert(id, Sampled::new(trigger, this.partly_blind && !on_timer)).err().map(|Errno(errno)| errno)
+    }
+
+    fn adopt_native_thread(&self, ruby: &Ruby) -> i32 {
+        native_thread::pin(ruby);
+        let id = sys::thread_id();
+        // Before Ruby 3.3, a thread that is killed or raises ends unannounced. Its native thread waits to serve
+        // another, and if none comes it frees its signal stack while it is still being sampled.
+        if !cfg!(ruby_gte_3_3) && id as u32 != std::process::id() {
+            signal::use_own_stack();
+        }
+        self.release(id);
+        id
+    }
+
+    fn open(&self, id: i32, on_timer: bool) -> sys::Result<Trigger> {
+        if let (true, Rate::Period(period)) = (on_timer, self.plan.rate) {
+            return Trigger::timer(period, id);
+        }
+        let trigger = Trigger::events(&self.plan, id)?;
+        // The program needs descriptors more than we need its thousandth thread.
+        if trigger.crowds_descriptors() && self.capture.len() > 0 { Err(Errno(libc::EMFILE)) } else { Ok(trigger) }
+    }
+
+    /// Stops sampling `thread`, and files its samples under `label`.
+    fn detach(&self, thread: Value, label: RString) {
+        let id = self.tally.borrow().native_id(thread.as_raw());
+        if let Some(id) = id.filter(|_| self.is_running()) {
+            self.release(id);
+        }
+        self.tally.borrow_mut().file(thread.as_raw(), Text::of(label));
+    }
+
+    fn release(&self, id: i32) {
+        if let Some(sampled) = self.capture.remove(id) {
+            self.collect();
+            self.tally.borrow_mut().end(id, sampled.finish());
+        }
+    }
+
+    /// The threads that have been attached, and not detached.
+    fn threads(ruby: &Ruby, this: &Self) -> RArray {
+        let threads = this.tally.borrow().threads();
+        // SAFETY: the tally keeps them alive and in place.
+        ruby.ary_from_iter(threads.into_iter().map(|thread| unsafe { Value::from_raw(thread) }))
+    }
+
+    /// Ends all sampling. False if it wasn't running.
+    fn stop(&self) -> bool {
+        if !self.is_running() {
+            return false;
+        }
+        self.capture.pause().into_iter().for_each(|id| self.release(id));
+        let mut tally = self.tally.borrow_mut();
+        tally.lost += self.capture.clear();
+        tally.signal_taken = !signal::is_listening();
+        walk::finish();
+        RUNNING.store(ptr::null_mut(), SeqCst);
+        true
+    }
+
+    /// What the detached threads gave.
+    fn results(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
+        if this.is_running() {
+            return Err(state_error(ruby, "the sampler is still running"));
+        }
+        this.tally.borrow().export(ruby)
+    }
+
+    fn collect(&self) {
+        let mut tally = self.tally.borrow_mut();
+        // SAFETY: the logs are emptied whenever the GC marks, so it has neither freed nor moved what is in them.
+        self.capture.drain(|id, amount, codes, lines| unsafe { tally.add(id, amount, codes, lines) });
+    }
+
+    /// The postponed job.
+    fn catch_up(&self) {
+        walk::make_possible();
+        // SAFETY: a job runs on a Ruby thread, with the GVL.
+        let id = self.tally.borrow().native_id(unsafe { rb_sys::rb_thread_current() });
+        self.collect();
+        if id.is_some_and(|id| self.capture.take_deferred(id)) {
+            self.collect();
+        }
+    }
+}
+
+fn plan_from_ruby(plan: Value) -> Result<Plan, Error> {
+    let configs: RArray = plan.funcall("configs", ())?;
+    let rate = match plan.funcall("period", ())? {
+        Some(period) => Rate::Period(period),
+        None => Rate::Frequency(plan.funcall("frequency", ())?),
+    };
+    let feedback = match &*plan.funcall::<_, _, magnus::Symbol>("feedback", ())?.name()? {
+        "none" => Feedback::None,
+        "time" => Feedback::Time,
+        "read" => Feedback::Read,
+        "any_syscall" => Feedback::AnySyscall,
+        _ => Feedback::Unknown,
+    };
+    Ok(Plan { configs: configs.into_iter().map(event_config::from_ruby).collect::<Result<_, _>>()?, rate, feedback })
 }

@@ -49,7 +49,8 @@ pub(super) fn token(thread: i32) -> u32 {
 /// The handler is never removed, because a signal may still be on its way when its trigger is long gone.
 pub fn listen(receiver: fn(&Signal)) {
     RECEIVER.get_or_init(|| receiver);
-    HANDLER.install(signal_set((1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGSEGV, libc::SIGBUS].contains(signal))));
+    HANDLER
+        .install(signal_set((1..=libc::SIGRTMAX()).filter(|signal| ![libc::SIGSEGV, libc::SIGBUS].contains(signal))));
 }
 
 /// False once something else has taken SIGTRAP.

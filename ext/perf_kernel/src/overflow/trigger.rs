@@ -149,7 +149,8 @@ impl Trigger {
         let Some(mut progress) = self.progress.attempt() else { return };
         let entered_at = (self.feedback == Feedback::Time).then(timer::now);
         let halvings = progress.pace.halvings();
-        let mut overflow = Overflow { period: self.period(halvings), skipped: (1 << halvings) - 1, ..Overflow::default() };
+        let mut overflow =
+            Overflow { period: self.period(halvings), skipped: (1 << halvings) - 1, ..Overflow::default() };
 
         overflow.moved = match (self.feedback, overflow.period) {
             (Feedback::Read | Feedback::AnySyscall, Some(period)) => period,

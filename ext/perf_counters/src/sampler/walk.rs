@@ -1,0 +1,114 @@
+//! When and how a thread's Ruby stack can be read from a signal handler.
+//!
+//! That is where it is exact: by the time that Ruby runs a postponed job, the C function has returned, or another
+//! thread has the GVL. But Ruby doesn't promise a whole stack between any two instructions. While a block's variables
+//! move to the heap, for one, `rb_profile_frames` follows a stale pointer. So a walk may fail, and is tried again later.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use magnus::Ruby;
+use perf_kernel::overflow::fault;
+use perf_kernel::overflow::signal::Signal;
+use rb_sys::VALUE;
+use rb_sys::ruby_value_type::{RUBY_T_IMEMO, RUBY_T_MASK};
+
+use crate::stacks::MAX_DEPTH;
+
+/// The most frames that a walk asks for.
+pub const LIMIT: usize = MAX_DEPTH + 1;
+
+/// Before Ruby 3.3, the frame that JIT code is running in has a stale program counter, and nothing says so.
+static JIT_HIDES_FRAMES: AtomicBool = AtomicBool::new(false);
+
+/// Ruby 3.1 compacts as it sweeps, in steps, so a frame that is taken between two steps may yet move. The sign of it
+/// is that Ruby has a SIGSEGV handler of its own in place, which is worth checking once after each marking.
+static MAY_BE_COMPACTING: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    /// Every Ruby exports it, and only 4.0 declares it.
+    safe fn ruby_thread_has_gvl_p() -> c_int;
+}
+
+/// What the interrupted thread was doing.
+pub enum Moment {
+    Walkable,
+    /// It is running the GC.
+    Collecting,
+    /// Its stack is not to be trusted just now.
+    Unsafe,
+}
+
+pub fn prepare(_with_gvl: &Ruby, jit_hides_frames: bool) {
+    JIT_HIDES_FRAMES.store(jit_hides_frames, SeqCst);
+    if !cfg!(ruby_gte_3_2) {
+        finish_gc();
+    }
+    fault::arm();
+}
+
+pub fn finish() {
+    fault::disarm();
+}
+
+/// The caller must be in a lane. The GC waits for those before it marks, so none starts unnoticed during a walk.
+pub fn moment(signal: &Signal) -> Moment {
+    // SAFETY: it reads a flag of the VM, which outlives sampling.
+    if unsafe { rb_sys::rb_during_gc() } != 0 {
+        return if ruby_thread_has_gvl_p() != 0 { Moment::Collecting } else { Moment::Unsafe };
+    }
+    let in_jit_code = JIT_HIDES_FRAMES.load(SeqCst) && ruby_thread_has_gvl_p() != 0;
+    if in_jit_code || signal.interrupted_a_fault() || is_compacting() { Moment::Unsafe } else { Moment::Walkable }
+}
+
+/// # Safety
+/// [`moment`] has just said `Walkable`.
+pub unsafe fn in_handler(codes: &mut [VALUE], lines: &mut [c_int]) -> Option<usize> {
+    // SAFETY: a walk only reads, and `moment` has ruled out that SIGSEGV is blocked.
+    unsafe { fault::attempt(|| at_safe_point(codes, lines)) }.flatten()
+}
+
+/// The depth; `None` if the walk gave something that the GC could not mark.
+pub fn at_safe_point(codes: &mut [VALUE], lines: &mut [c_int]) -> Option<usize> {
+    let limit = codes.len().min(lines.len()) as c_int;
+    // SAFETY: both have room for `limit` frames.
+    let depth = unsafe { rb_sys::rb_profile_frames(0, limit, codes.as_mut_ptr(), lines.as_mut_ptr()) } as usize;
+    codes[..depth].iter().all(|&code| is_code(code)).then_some(depth)
+}
+
+fn is_code(code: VALUE) -> bool {
+    let flags = code as *const VALUE;
+    // SAFETY: an object starts with its flags. If it is none, that is in a handler, where a fault is caught.
+    !flags.is_null()
+        && flags.is_aligned()
+        && unsafe { flags.read_volatile() } & RUBY_T_MASK as VALUE == RUBY_T_IMEMO as VALUE
+}
+
+/// For the mark function, after it has waited for the lanes.
+pub fn gc_is_marking() {
+    MAY_BE_COMPACTING.store(!cfg!(ruby_gte_3_2), SeqCst);
+}
+
+fn is_compacting() -> bool {
+    if MAY_BE_COMPACTING.load(SeqCst) && fault::is_armed() {
+        MAY_BE_COMPACTING.store(false, SeqCst);
+    }
+    MAY_BE_COMPACTING.load(SeqCst)
+}
+
+/// For the postponed job: ends a compaction that is under way.
+pub fn make_possible() {
+    if is_compacting() {
+        finish_gc();
+        MAY_BE_COMPACTING.store(false, SeqCst);
+    }
+}
+
+fn finish_gc() {
+    // SAFETY: this thread has the GVL. Disabling the GC first completes the one in progress.
+    unsafe {
+        if !rb_sys::TEST(rb_sys::rb_gc_disable()) {
+            rb_sys::rb_gc_enable();
+        }
+    }
+}

@@ -1,0 +1,96 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # Attaches threads to a Native::Sampler as they begin, and detaches them as they end.
+  #
+  # It takes no lock, so that a profiler can be started and stopped in a signal handler. Each call of the sampler is
+  # atomic, and does nothing if another thread got there first.
+  class SampledThreads
+    GONE = [Errno::ESRCH::Errno, Errno::EINVAL::Errno].freeze # what perf and a timer say of a thread that has ended
+    SWEEP_AFTER = 16
+
+    def initialize(sampler, plan)
+      @sampler = sampler
+      @plan = plan
+      @refusal = nil
+      @on_timers = 0
+      @missed = []
+      @until_sweep = SWEEP_AFTER
+    end
+
+    # Starts with the calling thread, and raises if that can't be sampled.
+    def follow(all_threads)
+      @hook = TracePoint.new(*(:thread_begin if all_threads), :thread_end) { |trace| notice(trace.event) }
+      @hook.enable
+      others = all_threads ? Thread.list - [Thread.current] : []
+      attach_first
+      others.each { |thread| native_id(thread)&.then { attach(thread, _1) } }
+    end
+
+    def release
+      @hook&.disable
+      @sampler.threads.each { detach(_1) }
+    end
+
+    def on_timers? = !@refusal.nil?
+
+    def notes(samples)
+      notes = []
+      notes << timer_note(samples) if on_timers?
+      notes << "#{threads(@on_timers)} had no perf event, and fewer samples, from a CPU timer." if @on_timers.positive?
+      notes << "#{threads(@missed.size)} could not be sampled. #{@plan.refusal(@missed.last).message}" if @missed.any?
+      notes
+    end
+
+    private
+
+    def notice(event)
+      return @hook.disable unless @sampler.running? # in a forked child
+      return detach(Thread.current) if event == :thread_end
+
+      sweep if (@until_sweep -= 1) <= 0
+      attach(Thread.current, nil)
+    end
+
+    # Before Ruby 3.3, a thread that is killed or raises has no end event.
+    def sweep
+      alive, dead = @sampler.threads.partition(&:alive?)
+      @until_sweep = [alive.size, SWEEP_AFTER].max
+      dead.each { detach(_1) }
+    end
+
+    def attach_first
+      errno = @sampler.attach(Thread.current, nil, false) or return
+      @refusal = @plan.refusal(errno)
+      raise @refusal if !@plan.timer_serves? || @sampler.attach(Thread.current, nil, true)
+    end
+
+    def attach(thread, id)
+      errno = @sampler.attach(thread, id, on_timers?)
+      return if errno.nil? || (id && GONE.include?(errno))
+
+      if @plan.timer_serves? && !on_timers? && @sampler.attach(thread, id, true).nil?
+        @on_timers += 1
+      else
+        @missed << errno
+      end
+    end
+
+    # After a fork, Ruby may still have the parent's id for the main thread.
+    def native_id(thread) = thread == Thread.main ? Process.pid : thread.native_thread_id&.nonzero?
+
+    def detach(thread) = @sampler.detach(thread, label(thread))
+
+    def label(thread) = thread.name || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
+
+    def threads(count) = "#{Quantity.number(count)} #{count == 1 ? "thread" : "threads"}"
+
+    def timer_note(samples)
+      nanoseconds = samples.sum { |_, weight| weight }
+      rate = samples.sum { |_, _, count| count } * 1e9 / [nanoseconds, 1].max
+      "Sampled on CPU timers, which fire only at the scheduler's tick: #{Quantity.number(rate.round)} samples " \
+        "for each CPU second, of #{Quantity.number(1e9 / @plan.period)} asked for. With perf, #{@refusal.message}"
+    end
+  end
+  private_constant :SampledThreads
+end

@@ -1,0 +1,115 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  # What a Profiler asks the kernel for: its event and rate, checked. Native::Sampler reads it.
+  class SamplingPlan
+    FREQUENCY = 1000
+    SECOND = 1_000_000_000
+    SHORTEST_CLOCK_PERIOD = 10_000 # the kernel's, in nanoseconds
+    DEFAULT_RATE_LIMIT = 100_000
+
+    # Exactly one of `period` and `frequency` is set. `feedback` says how taking a sample adds to the event.
+    attr_reader :key, :configs, :period, :frequency, :feedback, :notes
+
+    def initialize(event, period:, frequency:)
+      check_rate(period, frequency)
+      @key = Lookup.key(event)
+      @notes = []
+      @configs = look_up(event)
+      @feedback = feedback_of(event)
+      choose_rate(period, frequency)
+    end
+
+    def clock? = config.kind == :software && [Event::CPU_CLOCK.value, Event::TASK_CLOCK.value].include?(config.config)
+
+    def unit = clock? ? :nanoseconds : key
+
+    # A clock runs on in a mode that is excluded, but takes no samples there. That time gets this frame.
+    def unseen_frame
+      return unless clock?
+
+      ("(in the kernel)" if config.exclude_kernel) || ("(in user space)" if config.exclude_user)
+    end
+
+    # Whether a CPU timer would measure the same thing.
+    def timer_serves? = clock? && !config.exclude_user
+
+    def config = configs.first
+
+    # Why the kernel gave `errno`.
+    def refusal(errno)
+      return Refusal.new(errno, config).error(key) unless errno == Errno::E2BIG::Errno
+
+      Refusal.error(key, "sampling it takes Linux 5.13 or later. On this kernel, profile task_clock.", errno:)
+    end
+
+    private
+
+    def check_rate(period, frequency)
+      raise Bad.argument("give period: or frequency:, not both") if period && frequency
+
+      { period:, frequency: }.compact.each do |name, value|
+        raise Bad.type("#{name}: is an Integer, not #{value.inspect}") unless value.is_a?(Integer)
+        raise Bad.argument("#{name}: must be positive, not #{value}") unless value.positive?
+        raise Bad.argument("#{name}: must be below 2**63, not #{value}") if value.bit_length > 63
+      end
+      check_limit(frequency) if frequency
+    end
+
+    def check_limit(frequency)
+      return if frequency <= rate_limit
+
+      raise Bad.argument("frequency: #{frequency} is above this kernel's limit of #{rate_limit} samples a second. " \
+                         "Lower it, or raise the limit: sudo sysctl kernel.perf_event_max_sample_rate=#{frequency}")
+    end
+
+    def rate_limit = @rate_limit ||= Host.sysctl("perf_event_max_sample_rate") || DEFAULT_RATE_LIMIT
+
+    # Like `measure`, it leaves out the kernel. But a clock counts the time there regardless, so it is sampled there
+    # too where that is permitted.
+    def look_up(event)
+      if Lookup.vm(event)
+        raise Refusal.error(key, "Ruby counts it, not the kernel, so it can't be sampled. For allocations, use " \
+                                 "PerfCounters.trace_allocations; for time, profile task_clock.")
+      end
+      @configs = Lookup.configs(event)
+      raise Refusal.error(key, "it belongs to no thread, so it has no Ruby stack. Count it.") if config.kind == :uncore
+
+      clock? && kernel_permitted? ? Lookup.configs(event, exclude_kernel: false) : @configs
+    end
+
+    def kernel_permitted? = Host.paranoid.to_i < 2 || Host.capable?(:perfmon) || Host.capable?(:sys_admin)
+
+    def feedback_of(event)
+      return config.kind == :software && !clock? ? :none : :time unless config.kind == :tracepoint
+      return :unknown if event.is_a?(Counter)
+
+      case Tracefs.parts(EventName.new(event)).map { EventName.fold(_1) }
+      in ["raw_syscalls", _] then :any_syscall
+      in ["syscalls", "sys_enter_read" | "sys_exit_read"] then :read
+      else :unknown
+      end
+    end
+
+    def choose_rate(period, frequency)
+      frequency ||= [FREQUENCY, rate_limit].min if feedback == :time && !period
+      if clock?
+        @period = clock_period(period || (SECOND / frequency))
+      elsif frequency && (feedback in :read | :any_syscall)
+        notes << "Every #{key} was sampled: reading its counter would fire it, so frequency: doesn't apply."
+        @period = 1
+      else
+        @frequency = frequency
+        @period = period || 1 unless frequency
+      end
+    end
+
+    # Any shorter, and the kernel would stop the clock for the rest of each tick.
+    def clock_period(asked)
+      shortest = [SHORTEST_CLOCK_PERIOD, SECOND / rate_limit].max
+      notes << "The period was #{Quantity.format(unit, shortest)}, this kernel's shortest." if asked < shortest
+      [asked, shortest].max
+    end
+  end
+  private_constant :SamplingPlan
+end

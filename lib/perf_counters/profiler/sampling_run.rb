@@ -1,0 +1,81 @@
+# frozen_string_literal: true
+
+require_relative "sampled_threads"
+
+module PerfCounters
+  # One profile in the making, from a Profiler's start to its stop.
+  class SamplingRun
+    def initialize(plan, all_threads:)
+      @plan = plan
+      check_threading(all_threads)
+      @sampler = Native::Sampler.start(plan, jit_hides_frames?)
+      @threads = SampledThreads.new(@sampler, plan)
+      begin
+        started = @threads.follow(all_threads)
+      ensure
+        halt unless started
+      end
+    end
+
+    def running? = @sampler.running?
+
+    # The Profile; nil in a forked child, or if another thread has finished it.
+    def finish
+      return unless halt
+
+      @sampler.results => { coverage:, fed_back:, signal_taken:, **data }
+      raise signal_error if signal_taken
+      raise feedback_error if fed_back
+
+      notes = [*@plan.notes, *@threads.notes(data[:samples]), *kernel_note, *coverage_note(coverage)]
+      ProfileData.new(unit: @plan.unit, event: @plan.key, notes:, **data).to_profile
+    end
+
+    private
+
+    def halt
+      @sampler.stop
+    ensure
+      @threads.release
+    end
+
+    def check_threading(all_threads)
+      if Ractor.count > 1
+        raise StateError, "a profiler can't run beside other Ractors. Start it before them, or when they have ended."
+      end
+      return unless Host.unpinnable_thread? || (all_threads && RUBY_DESCRIPTION.include?("+MN"))
+
+      raise Refusal.error(@plan.key, "with M:N threads, Ruby's threads share the native ones that the kernel samples. " \
+                                     "Unset RUBY_MN_THREADS, or profile the main thread with threads: :current.")
+    end
+
+    def jit_hides_frames? = RUBY_VERSION < "3.3" && defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?
+
+    def kernel_note
+      return if @threads.on_timers? || !@plan.config.exclude_kernel
+
+      if @plan.clock?
+        "Time in the kernel has no Ruby stack, and is under #{@plan.unseen_frame}. " \
+          "To see it takes CAP_PERFMON, or: sudo sysctl kernel.perf_event_paranoid=1"
+      else
+        "Only #{@plan.key} in user space was counted. The modifier :uk adds the kernel, where that is permitted."
+      end
+    end
+
+    def coverage_note(coverage)
+      return if coverage > 0.99
+
+      "#{@plan.key} had a hardware counter for only #{(coverage * 100).floor}% of the time, and the rest is missing."
+    end
+
+    def signal_error
+      StateError.new("the program replaced the handler of SIGTRAP, which the profiler needs, so samples went there. " \
+                     "Install that handler before the profiler starts, and both will work.")
+    end
+
+    def feedback_error
+      Refusal.error(@plan.key, "taking a sample fires it again, so sampling was given up. Use a longer period:.")
+    end
+  end
+  private_constant :SamplingRun
+end
