@@ -10,6 +10,8 @@ const STREAK: i32 = 8;
 /// For events that grow with time: halves the rate while samples crowd the thread, and doubles it again afterwards.
 #[derive(Default)]
 pub struct Pace {
+    /// The nanoseconds between two samples below which the kernel may throttle the event.
+    throttled_below: u64,
     halvings: u32,
     /// Positive for crowded samples, negative for ones with room to spare.
     streak: i32,
@@ -17,6 +19,12 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// Also keeps clear of `rate_limit` samples a second. There the kernel stops the counter until the next tick, and
+    /// nothing says what it missed.
+    pub fn within(rate_limit: u64) -> Self {
+        Self { throttled_below: 1_250_000_000 / rate_limit.max(1), ..Self::default() }
+    }
+
     /// How often the rate has been halved.
     pub fn halvings(&self) -> u32 {
         self.halvings
@@ -25,7 +33,7 @@ impl Pace {
     /// Takes the times at which a handler started and finished. True if the rate is to change.
     pub fn handled(&mut self, entered_at: u64, left_at: u64) -> bool {
         let gap = entered_at.saturating_sub(std::mem::replace(&mut self.left_at, left_at));
-        let needed = LEAST_GAP.max(2 * left_at.saturating_sub(entered_at));
+        let needed = LEAST_GAP.max(self.throttled_below).max(2 * left_at.saturating_sub(entered_at));
         self.streak = match gap {
             _ if gap < needed => self.streak.max(0) + 1,
             _ if gap > 4 * needed && self.halvings > 0 => self.streak.min(0) - 1,
@@ -84,6 +92,12 @@ mod tests {
         let mut pace = Pace::default();
         assert_eq!(settle(&mut pace, 100_000, 120_000), 400_000);
         assert_eq!(settle(&mut pace, 100_000, 2_000), 100_000);
+    }
+
+    #[test]
+    fn the_rate_stays_below_the_kernels_limit() {
+        assert_eq!(settle(&mut Pace::within(1_000), 100_000, 2_000), 1_600_000);
+        assert_eq!(settle(&mut Pace::within(1_000), 2_000_000, 2_000), 2_000_000);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::{mem, ptr};
 
 use crate::fork::Generation;
-use crate::sys::{self, Result};
+use crate::sys::{self, Errno, Result};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -46,7 +46,7 @@ impl Timer {
 
     /// The thread's CPU time, in nanoseconds. Safe in a signal handler.
     pub fn clock(&self) -> Result<u64> {
-        read(self.clock)
+        sys::clock(self.clock).ok_or(Errno(libc::ESRCH))
     }
 }
 
@@ -58,16 +58,4 @@ impl Drop for Timer {
             unsafe { libc::timer_delete(self.id) };
         }
     }
-}
-
-/// The monotonic clock, in nanoseconds. Safe in a signal handler.
-pub fn now() -> u64 {
-    read(libc::CLOCK_MONOTONIC).unwrap_or(0)
-}
-
-fn read(clock: libc::clockid_t) -> Result<u64> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is good.
-    sys::check(unsafe { libc::clock_gettime(clock, &mut time) })?;
-    Ok(time.tv_sec as u64 * SECOND + time.tv_nsec as u64)
 }

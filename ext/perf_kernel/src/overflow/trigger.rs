@@ -11,7 +11,7 @@ use perf_event_open_sys::ioctls;
 use super::lanes::Claim;
 use super::pace::{Pace, Standstill};
 use super::signal::{self, Signal};
-use super::timer::{self, Timer};
+use super::timer::Timer;
 use crate::attr::EventConfig;
 use crate::descriptor::Descriptor;
 use crate::sys::{self, Errno, Result};
@@ -49,6 +49,8 @@ pub struct Plan {
     pub rate: Rate,
     /// What sampling does to it.
     pub feedback: Feedback,
+    /// The kernel's `perf_event_max_sample_rate`.
+    pub rate_limit: u64,
 }
 
 /// What one signal stands for.
@@ -109,19 +111,19 @@ impl Trigger {
         // SAFETY: signal 0 is never sent.
         sys::check(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } as i32)?;
         let events = plan.configs.iter().map(|config| open(config, plan, thread)).collect::<Result<_>>()?;
-        Ok(Self::new(Source::Events(events), plan.rate, plan.feedback, 0))
+        let progress = Progress { pace: Pace::within(plan.rate_limit), ..Progress::default() };
+        Ok(Self::new(Source::Events(events), plan.rate, plan.feedback, progress))
     }
 
     /// A stopped timer that fires when `thread` has run for `period` nanoseconds, or at the scheduler's next tick.
     pub fn timer(period: u64, thread: i32) -> Result<Self> {
         let timer = Timer::new(thread, libc::SIGTRAP, signal::token(thread))?;
-        let seen = timer.clock()?;
-        Ok(Self::new(Source::Timer(timer), Rate::Period(period), Feedback::None, seen))
+        let progress = Progress { seen: timer.clock()?, ..Progress::default() };
+        Ok(Self::new(Source::Timer(timer), Rate::Period(period), Feedback::None, progress))
     }
 
-    fn new(source: Source, rate: Rate, feedback: Feedback, seen: u64) -> Self {
-        let progress = Claim::new(Progress { seen, ..Progress::default() });
-        Self { source, rate, feedback, progress, sign_of_life: AtomicBool::new(false) }
+    fn new(source: Source, rate: Rate, feedback: Feedback, progress: Progress) -> Self {
+        Self { source, rate, feedback, progress: Claim::new(progress), sign_of_life: AtomicBool::new(false) }
     }
 
     /// Whether it has a descriptor from the last quarter of those that the process may have.
@@ -147,7 +149,7 @@ impl Trigger {
     /// Works out what the signal stands for, and has `sample` take it. For the signal handler.
     pub fn handle(&self, signal: &Signal, sample: impl FnOnce(Overflow)) {
         let Some(mut progress) = self.progress.attempt() else { return };
-        let entered_at = (self.feedback == Feedback::Time).then(timer::now);
+        let entered_at = (self.feedback == Feedback::Time).then(now);
         let halvings = progress.pace.halvings();
         let mut overflow =
             Overflow { period: self.period(halvings), skipped: (1 << halvings) - 1, ..Overflow::default() };
@@ -166,7 +168,7 @@ impl Trigger {
         if overflow.moved > 0 {
             sample(overflow);
         }
-        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, timer::now())) {
+        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, now())) {
             self.set_rate(progress.pace.halvings());
         }
     }
@@ -210,6 +212,10 @@ impl Trigger {
             }),
         }
     }
+}
+
+fn now() -> u64 {
+    sys::clock(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
 fn open(config: &EventConfig, plan: &Plan, thread: i32) -> Result<Descriptor> {
@@ -267,7 +273,7 @@ mod tests {
     fn faults(period: u64) -> Plan {
         let config = [PERF_COUNT_SW_PAGE_FAULTS.into(), 0, 0, 0];
         let event = EventConfig { pmu_type: PERF_TYPE_SOFTWARE, config, exclude_kernel: true, ..Default::default() };
-        Plan { configs: vec![event], rate: Rate::Period(period), feedback: Feedback::None }
+        Plan { configs: vec![event], rate: Rate::Period(period), feedback: Feedback::None, rate_limit: 100_000 }
     }
 
     #[test]
