@@ -38,7 +38,7 @@ module PerfCounters
     #
     # @return [true]
     # @raise [UnavailableError] if the event can't be sampled here
-    # @raise [StateError] if this or another profiler is running, or there are other Ractors
+    # @raise [StateError] if this or another profiler is running, or this is not the main Ractor
     def start
       raise StateError, "this profiler was never initialized: use Profiler.new" unless @plan
       raise StateError, "this profiler is already running" if @run&.running?

@@ -24,7 +24,7 @@ use perf_kernel::sys::{self, Errno};
 use crate::errors::state_error;
 use crate::stacks::Text;
 use crate::{event_config, native_thread};
-use capture::{Capture, Sampled};
+use capture::{Capture, Habits, Sampled};
 use tally::Tally;
 
 /// The sampler that was started last, until it is stopped or freed.
@@ -34,8 +34,7 @@ static RUNNING: AtomicPtr<Sampler> = AtomicPtr::new(ptr::null_mut());
 #[magnus(class = "PerfCounters::Native::Sampler", mark, size, free_immediately)]
 struct Sampler {
     plan: Plan,
-    /// Whether some overflows raise no signal, because they happen in a mode that is excluded.
-    partly_blind: bool,
+    habits: Habits,
     capture: &'static Capture,
     tally: RefCell<Tally>,
 }
@@ -71,6 +70,7 @@ pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("start", function!(Sampler::start, 2))?;
     class.define_method("running?", method!(Sampler::is_running, 0))?;
     class.define_method("attach", method!(Sampler::attach, 3))?;
+    class.define_method("pass_over", method!(Sampler::pass_over, 0))?;
     class.define_method("detach", method!(Sampler::detach, 2))?;
     class.define_method("threads", method!(Sampler::threads, 0))?;
     class.define_method("stop", method!(Sampler::stop, 0))?;
@@ -81,9 +81,10 @@ impl Sampler {
     /// `plan` is a `SamplingPlan`. Nothing is sampled until a thread is attached.
     fn start(ruby: &Ruby, plan: Value, jit_hides_frames: bool) -> Result<Obj<Self>, Error> {
         let unseen: Option<String> = plan.funcall("unseen_frame", ())?;
-        let (plan, partly_blind) = (plan_from_ruby(plan)?, unseen.is_some());
+        let habits = Habits { partly_blind: unseen.is_some(), fires_in_waits: plan.funcall("kernel_only?", ())? };
+        let plan = plan_from_ruby(plan)?;
         let tally = RefCell::new(Tally::new(unseen));
-        let sampler = ruby.obj_wrap(Self { plan, partly_blind, capture: Capture::get(), tally });
+        let sampler = ruby.obj_wrap(Self { plan, habits, capture: Capture::get(), tally });
 
         if Self::with_running(|_| ()).is_some() {
             return Err(state_error(ruby, "another profiler is running, and a process can have only one"));
@@ -121,7 +122,15 @@ impl Sampler {
             Err(Errno(errno)) => return Some(errno),
         };
         this.tally.borrow_mut().begin(thread.as_raw(), id);
-        this.capture.insert(id, Sampled::new(trigger, this.partly_blind && !on_timer)).err().map(|Errno(errno)| errno)
+        let habits = if on_timer { Habits::default() } else { this.habits };
+        this.capture.insert(id, Sampled::new(trigger, habits)).err().map(|Errno(errno)| errno)
+    }
+
+    /// For a new thread that is not to be sampled: its native thread may have served one that was.
+    fn pass_over(&self) {
+        if self.is_running() {
+            self.release(sys::thread_id());
+        }
     }
 
     fn adopt_native_thread(&self, ruby: &Ruby) -> i32 {
@@ -221,5 +230,6 @@ fn plan_from_ruby(plan: Value) -> Result<Plan, Error> {
         "any_syscall" => Feedback::AnySyscall,
         _ => Feedback::Unknown,
     };
-    Ok(Plan { configs: configs.into_iter().map(event_config::from_ruby).collect::<Result<_, _>>()?, rate, feedback })
+    let configs = configs.into_iter().map(event_config::from_ruby).collect::<Result<_, _>>()?;
+    Ok(Plan { configs, rate, feedback, rate_limit: plan.funcall("rate_limit", ())? })
 }

@@ -8,19 +8,20 @@ module PerfCounters
   class SampledThreads
     GONE = [Errno::ESRCH::Errno, Errno::EINVAL::Errno].freeze # what perf and a timer say of a thread that has ended
     SWEEP_AFTER = 16
+    NAME = Thread.instance_method(:name)
 
     def initialize(sampler, plan)
       @sampler = sampler
       @plan = plan
       @refusal = nil
       @on_timers = 0
-      @missed = []
+      @missed = 0
       @until_sweep = SWEEP_AFTER
     end
 
     # Starts with the calling thread, and raises if that can't be sampled.
     def follow(all_threads)
-      @hook = TracePoint.new(*(:thread_begin if all_threads), :thread_end) { |trace| notice(trace.event) }
+      @hook = TracePoint.new(:thread_begin, :thread_end) { |trace| notice(trace.event, all_threads) }
       @hook.enable
       others = all_threads ? Thread.list - [Thread.current] : []
       attach_first
@@ -38,15 +39,16 @@ module PerfCounters
       notes = []
       notes << timer_note(samples) if on_timers?
       notes << "#{threads(@on_timers)} had no perf event, and fewer samples, from a CPU timer." if @on_timers.positive?
-      notes << "#{threads(@missed.size)} could not be sampled. #{@plan.refusal(@missed.last).message}" if @missed.any?
+      notes << "#{threads(@missed)} could not be sampled. #{@plan.refusal(@missed_errno).message}" if @missed.positive?
       notes
     end
 
     private
 
-    def notice(event)
+    def notice(event, all_threads)
       return @hook.disable unless @sampler.running? # in a forked child
       return detach(Thread.current) if event == :thread_end
+      return @sampler.pass_over unless all_threads
 
       sweep if (@until_sweep -= 1) <= 0
       attach(Thread.current, nil)
@@ -60,7 +62,9 @@ module PerfCounters
     end
 
     def attach_first
-      errno = @sampler.attach(Thread.current, nil, false) or return
+      errno = @plan.lethal_kernel? ? SamplingPlan::OLD_KERNEL : @sampler.attach(Thread.current, nil, false)
+      return unless errno
+
       @refusal = @plan.refusal(errno)
       raise @refusal if !@plan.timer_serves? || @sampler.attach(Thread.current, nil, true)
     end
@@ -72,7 +76,8 @@ module PerfCounters
       if @plan.timer_serves? && !on_timers? && @sampler.attach(thread, id, true).nil?
         @on_timers += 1
       else
-        @missed << errno
+        @missed += 1
+        @missed_errno = errno
       end
     end
 
@@ -81,7 +86,8 @@ module PerfCounters
 
     def detach(thread) = @sampler.detach(thread, label(thread))
 
-    def label(thread) = thread.name || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
+    # A subclass may have its own idea of `name`, and an error here would end the thread.
+    def label(thread) = NAME.bind_call(thread) || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
 
     def threads(count) = "#{Quantity.number(count)} #{count == 1 ? "thread" : "threads"}"
 

@@ -7,6 +7,7 @@ module PerfCounters
     SECOND = 1_000_000_000
     SHORTEST_CLOCK_PERIOD = 10_000 # the kernel's, in nanoseconds
     DEFAULT_RATE_LIMIT = 100_000
+    OLD_KERNEL = Errno::E2BIG::Errno # what one without sigtrap answers
 
     # Exactly one of `period` and `frequency` is set. `feedback` says how taking a sample adds to the event.
     attr_reader :key, :configs, :period, :frequency, :feedback, :notes
@@ -16,6 +17,7 @@ module PerfCounters
       @key = Lookup.key(event)
       @notes = []
       @configs = look_up(event)
+      check_event
       @feedback = feedback_of(event)
       choose_rate(period, frequency)
     end
@@ -34,13 +36,27 @@ module PerfCounters
     # Whether a CPU timer would measure the same thing.
     def timer_serves? = clock? && !config.exclude_user
 
+    def kernel_only? = Lookup.kernel_only?(config)
+
     def config = configs.first
+
+    def rate_limit = @rate_limit ||= Host.sysctl("perf_event_max_sample_rate") || DEFAULT_RATE_LIMIT
+
+    # Whether this kernel is one that kills a thread whose sample comes while SIGTRAP is blocked, as it is in a
+    # handler. That was mended in 5.19, and in the two older series that are still maintained.
+    def lethal_kernel?(release = Host.read("/proc/sys/kernel/osrelease").to_s)
+      release.match?(/\A5\.1[34678]\./) && !release.include?(".el9")
+    end
 
     # Why the kernel gave `errno`.
     def refusal(errno)
-      return Refusal.new(errno, config).error(key) unless errno == Errno::E2BIG::Errno
-
-      Refusal.error(key, "sampling it takes Linux 5.13 or later. On this kernel, profile task_clock.", errno:)
+      if errno == OLD_KERNEL
+        Refusal.error(key, "sampling it takes Linux 5.15, or 5.19 or later. On this kernel, profile task_clock.", errno:)
+      elsif config.kind == :other && [Errno::EINVAL::Errno, Errno::EOPNOTSUPP::Errno].include?(errno)
+        Refusal.error(key, "its PMU (#{config.pmu}) can't interrupt a thread as asked. Count it instead.", errno:)
+      else
+        Refusal.new(errno, config).error(key)
+      end
     end
 
     private
@@ -63,8 +79,6 @@ module PerfCounters
                          "Lower it, or raise the limit: sudo sysctl kernel.perf_event_max_sample_rate=#{frequency}")
     end
 
-    def rate_limit = @rate_limit ||= Host.sysctl("perf_event_max_sample_rate") || DEFAULT_RATE_LIMIT
-
     # Like `measure`, it leaves out the kernel. But a clock counts the time there regardless, so it is sampled there
     # too where that is permitted.
     def look_up(event)
@@ -73,9 +87,14 @@ module PerfCounters
                                  "PerfCounters.trace_allocations; for time, profile task_clock.")
       end
       @configs = Lookup.configs(event)
-      raise Refusal.error(key, "it belongs to no thread, so it has no Ruby stack. Count it.") if config.kind == :uncore
-
       clock? && kernel_permitted? ? Lookup.configs(event, exclude_kernel: false) : @configs
+    end
+
+    def check_event
+      raise Refusal.error(key, "it belongs to no thread, so it has no Ruby stack. Count it.") if config.kind == :uncore
+      return unless kernel_only? && config.exclude_kernel
+
+      raise Refusal.error(key, "it fires only in the kernel, so with :u it has no samples. Leave the modifier out.")
     end
 
     def kernel_permitted? = Host.paranoid.to_i < 2 || Host.capable?(:perfmon) || Host.capable?(:sys_admin)
@@ -104,11 +123,13 @@ module PerfCounters
       end
     end
 
-    # Any shorter, and the kernel would stop the clock for the rest of each tick.
+    # Near its limit, the kernel stops the clock for the rest of a tick.
     def clock_period(asked)
-      shortest = [SHORTEST_CLOCK_PERIOD, SECOND / rate_limit].max
-      notes << "The period was #{Quantity.format(unit, shortest)}, this kernel's shortest." if asked < shortest
-      [asked, shortest].max
+      shortest = [SHORTEST_CLOCK_PERIOD, 2 * SECOND / rate_limit].max
+      return asked if asked >= shortest
+
+      notes << "The period was #{Quantity.format(unit, shortest)}, to keep clear of kernel.perf_event_max_sample_rate."
+      shortest
     end
   end
   private_constant :SamplingPlan

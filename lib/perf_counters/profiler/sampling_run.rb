@@ -10,6 +10,7 @@ module PerfCounters
       check_threading(all_threads)
       @sampler = Native::Sampler.start(plan, jit_hides_frames?)
       @threads = SampledThreads.new(@sampler, plan)
+      @beside_ractors = Ractor.count > 1
       begin
         started = @threads.follow(all_threads)
       ensure
@@ -27,7 +28,7 @@ module PerfCounters
       raise signal_error if signal_taken
       raise feedback_error if fed_back
 
-      notes = [*@plan.notes, *@threads.notes(data[:samples]), *kernel_note, *coverage_note(coverage)]
+      notes = [*@plan.notes, *@threads.notes(data[:samples]), *kernel_note, *coverage_note(coverage), *ractor_note]
       ProfileData.new(unit: @plan.unit, event: @plan.key, notes:, **data).to_profile
     end
 
@@ -40,9 +41,7 @@ module PerfCounters
     end
 
     def check_threading(all_threads)
-      if Ractor.count > 1
-        raise StateError, "a profiler can't run beside other Ractors. Start it before them, or when they have ended."
-      end
+      raise StateError, "a profiler can run in the main Ractor only" unless Ractor.current == Ractor.main
       return unless Host.unpinnable_thread? || (all_threads && RUBY_DESCRIPTION.include?("+MN"))
 
       raise Refusal.error(@plan.key, "with M:N threads, Ruby's threads share the native ones that the kernel samples. " \
@@ -67,6 +66,8 @@ module PerfCounters
 
       "#{@plan.key} had a hardware counter for only #{(coverage * 100).floor}% of the time, and the rest is missing."
     end
+
+    def ractor_note = ("Other Ractors were running, and were not sampled." if @beside_ractors || Ractor.count > 1)
 
     def signal_error
       StateError.new("the program replaced the handler of SIGTRAP, which the profiler needs, so samples went there. " \

@@ -28,11 +28,20 @@ pub struct Capture {
 /// A thread that is being sampled.
 pub struct Sampled {
     trigger: Trigger,
-    partly_blind: bool,
+    habits: Habits,
     /// Samples that came when the stack couldn't be read. They get the next one that can.
     deferred: Account,
     in_gc: Account,
     unseen: Account,
+}
+
+/// What the event's nature means for its samples.
+#[derive(Clone, Copy, Default)]
+pub struct Habits {
+    /// Some overflows raise no signal, because they happen in a mode that is excluded.
+    pub partly_blind: bool,
+    /// A thread causes it by waiting, so one that does so during a GC is probably not the one that is collecting.
+    pub fires_in_waits: bool,
 }
 
 /// What a thread leaves that is in no log.
@@ -136,27 +145,27 @@ impl Capture {
 }
 
 impl Sampled {
-    pub fn new(trigger: Trigger, partly_blind: bool) -> Self {
+    pub fn new(trigger: Trigger, habits: Habits) -> Self {
         let [deferred, in_gc, unseen] = Default::default();
-        Self { trigger, partly_blind, deferred, in_gc, unseen }
+        Self { trigger, habits, deferred, in_gc, unseen }
     }
 
     /// False if it had to be deferred.
     fn sample(&self, signal: &Signal, overflow: Overflow, log: &mut Log) -> bool {
         // The clock runs on where its overflows are silent. Those periods aren't this stack's.
         let silent = match overflow.period {
-            Some(period) if self.partly_blind => overflow.moved.saturating_sub(period / 2) / period * period,
+            Some(period) if self.habits.partly_blind => overflow.moved.saturating_sub(period / 2) / period * period,
             _ => 0,
         };
         self.unseen.add(Amount { weight: silent, count: 0 });
         let mut amount = Amount { weight: overflow.moved - silent, count: 1 };
 
         match walk::moment(signal) {
-            Moment::Collecting => {
+            Moment::Collecting if !self.habits.fires_in_waits => {
                 self.in_gc.add(amount);
                 true
             }
-            Moment::Unsafe => {
+            Moment::Collecting | Moment::Unsafe => {
                 self.deferred.add(amount);
                 false
             }

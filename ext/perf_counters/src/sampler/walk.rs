@@ -11,6 +11,7 @@ use magnus::Ruby;
 use perf_kernel::overflow::fault;
 use perf_kernel::overflow::signal::Signal;
 use rb_sys::VALUE;
+use rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT;
 use rb_sys::ruby_value_type::{RUBY_T_IMEMO, RUBY_T_MASK};
 
 use crate::stacks::MAX_DEPTH;
@@ -22,18 +23,20 @@ pub const LIMIT: usize = MAX_DEPTH + 1;
 static JIT_HIDES_FRAMES: AtomicBool = AtomicBool::new(false);
 
 /// Ruby 3.1 compacts as it sweeps, in steps, so a frame that is taken between two steps may yet move. The sign of it
-/// is that Ruby has a SIGSEGV handler of its own in place, which is worth checking once after each marking.
-static MAY_BE_COMPACTING: AtomicBool = AtomicBool::new(false);
+/// is that Ruby has a SIGSEGV handler of its own in place. That is checked only once after each marking, because it
+/// takes a system call, which may be the event that is sampled.
+static MARKED_SINCE_CHECK: AtomicBool = AtomicBool::new(false);
+static COMPACTING: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
-    /// Every Ruby exports it, and only 4.0 declares it.
+    /// Every Ruby exports it, and only 4.0 declares it. It is also true of a thread that sleeps, or waits for the GVL.
     safe fn ruby_thread_has_gvl_p() -> c_int;
 }
 
 /// What the interrupted thread was doing.
 pub enum Moment {
     Walkable,
-    /// It is running the GC.
+    /// It is running the GC, or is waiting while another thread does.
     Collecting,
     /// Its stack is not to be trusted just now.
     Unsafe,
@@ -43,6 +46,7 @@ pub fn prepare(_with_gvl: &Ruby, jit_hides_frames: bool) {
     JIT_HIDES_FRAMES.store(jit_hides_frames, SeqCst);
     if !cfg!(ruby_gte_3_2) {
         finish_gc();
+        COMPACTING.store(false, SeqCst);
     }
     fault::arm();
 }
@@ -76,31 +80,37 @@ pub fn at_safe_point(codes: &mut [VALUE], lines: &mut [c_int]) -> Option<usize> 
     codes[..depth].iter().all(|&code| is_code(code)).then_some(depth)
 }
 
+/// Whether it is a method entry or an instruction sequence. Naming anything else would abort Ruby.
 fn is_code(code: VALUE) -> bool {
-    let flags = code as *const VALUE;
+    const KINDS: [VALUE; 2] = [6, 7]; // imemo_ment and imemo_iseq, which no header has
+    let object = code as *const VALUE;
+    if object.is_null() || !object.is_aligned() {
+        return false;
+    }
     // SAFETY: an object starts with its flags. If it is none, that is in a handler, where a fault is caught.
-    !flags.is_null()
-        && flags.is_aligned()
-        && unsafe { flags.read_volatile() } & RUBY_T_MASK as VALUE == RUBY_T_IMEMO as VALUE
+    let flags = unsafe { object.read_volatile() };
+    flags & RUBY_T_MASK as VALUE == RUBY_T_IMEMO as VALUE && KINDS.contains(&(flags >> RUBY_FL_USHIFT as u32 & 0xf))
 }
 
 /// For the mark function, after it has waited for the lanes.
 pub fn gc_is_marking() {
-    MAY_BE_COMPACTING.store(!cfg!(ruby_gte_3_2), SeqCst);
+    MARKED_SINCE_CHECK.store(!cfg!(ruby_gte_3_2), SeqCst);
 }
 
 fn is_compacting() -> bool {
-    if MAY_BE_COMPACTING.load(SeqCst) && fault::is_armed() {
-        MAY_BE_COMPACTING.store(false, SeqCst);
+    if MARKED_SINCE_CHECK.load(SeqCst) {
+        COMPACTING.store(!fault::is_armed(), SeqCst);
+        MARKED_SINCE_CHECK.store(false, SeqCst);
     }
-    MAY_BE_COMPACTING.load(SeqCst)
+    COMPACTING.load(SeqCst)
 }
 
 /// For the postponed job: ends a compaction that is under way.
 pub fn make_possible() {
     if is_compacting() {
         finish_gc();
-        MAY_BE_COMPACTING.store(false, SeqCst);
+        MARKED_SINCE_CHECK.store(false, SeqCst);
+        COMPACTING.store(false, SeqCst);
     }
 }
 
