@@ -29,6 +29,8 @@ Metrics/ParameterLists:
 Metrics/PerceivedComplexity:
   Max: 10
 
+Naming/MethodParameterName:
+  MinNameLength: 2
 Naming/VariableNumber:
   Enabled: false
 
