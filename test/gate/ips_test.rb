@@ -1,0 +1,93 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "json"
+require "tempfile"
+
+class IpsTest < TestCase
+  def setup = needs_exact_counts
+
+  def test_counts_reach_the_output_the_comparison_and_the_json
+    output, data = ips(<<~RUBY)
+      x.report("block") { allocate(2) }
+      x.counters :allocations, :page_faults
+      x.report("times") { |times| allocate(4 * times) }
+      x.report("string", "KnownWork.allocate(6)")
+      x.compare!
+    RUBY
+
+    [2, 4, 6].zip(data) { |count, entry| assert_in_delta count, entry.dig("counters", "allocations"), 0.004 }
+    assert_match(%r{^ +block .* i/s .*\n +2(\.00)? allocations/i, [\d.]+ page_faults/i$}, output)
+    assert_match(%r{^Comparison:\n.*^Comparison of allocations/i:\n +block: +2\S*\n +times: +4\S* - 2\.00x as much$}m,
+                 output)
+    assert_kind_of Integer, data.first["cycles"]
+  end
+
+  def test_warm_up_is_not_counted_and_the_users_suite_still_runs
+    _, data = ips(<<~RUBY)
+      objects = nil
+      hooks = []
+      suite = Object.new
+      %i[warming warmup_stats running add_report].each do |hook|
+        suite.define_singleton_method(hook) do |*|
+          hooks << hook
+          objects = hook == :warming ? 50 : 1
+          allocate(100_000)
+        end
+      end
+      at_exit { abort hooks.inspect unless hooks == %i[warming warmup_stats running add_report] }
+      x.counters :allocations
+      x.config(suite:)
+      x.report("a") { allocate(objects) }
+    RUBY
+
+    assert_in_delta 1, data.first.dig("counters", "allocations"), 0.004
+  end
+
+  def test_without_counters_nothing_changes
+    output, data = ips('x.report("a") {}; x.report("b") {}; x.compare!')
+
+    refute_includes output, "allocations"
+    refute_includes data.first, "counters"
+  end
+
+  def test_an_unavailable_event_is_dropped_with_a_warning
+    output, data = ips('x.counters "software/config=99/", :allocations; x.report("a") {}')
+
+    assert_includes output, "software/config=99/ is unavailable"
+    assert_equal ["allocations"], data.first["counters"].keys
+  end
+
+  def test_held_results_have_no_counts_and_lend_none
+    Dir.mktmpdir do |directory|
+      script = <<~RUBY
+        x.counters
+        x.hold! #{"#{directory}/held".dump}
+        x.report("a") {}
+        x.report("b") { allocate(3) }
+        x.compare!
+      RUBY
+      _, data = Array.new(2) { ips(script) }.last
+
+      assert_equal([nil, 3], data.map { |entry| entry.dig("counters", "allocations")&.round })
+    end
+  end
+
+  private
+
+  def ips(body)
+    Tempfile.create do |json|
+      run = run_ruby("-rperf_counters/ips", "-rknown_work", "-e", <<~RUBY)
+        include KnownWork
+        abort "aliased" if Object.const_defined?(:Event)
+        Benchmark.ips(time: 0.05, warmup: 0.02) do |x|
+          x.json! #{json.path.dump}
+          #{body}
+        end
+      RUBY
+
+      assert_predicate run.status, :success?, run.err
+      [run.out + run.err, JSON.parse(File.read(json))]
+    end
+  end
+end
