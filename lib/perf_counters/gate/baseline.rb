@@ -1,0 +1,71 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  module Gate
+    # Checks counts against those recorded under the same conditions, or records them.
+    class Baseline
+      UPDATE = "PERF_COUNTERS_UPDATE"
+      JITS = %i[YJIT ZJIT RJIT MJIT].freeze
+      ROOT = Dir.pwd.freeze # tests change directory
+
+      # @param homes [Array<String>] the directories that tests may be in, the likeliest first
+      def initialize(name, events, homes:, tolerance:, **options)
+        @file = BaselineFile.new(directory(homes), name)
+        @name = name.to_s.inspect
+        @tolerance = Option.fraction(:tolerance, tolerance)
+        @trial = Trial.new(Gate.named(events), **options)
+      end
+
+      def description = "stay within the baseline #{@name}"
+
+      def check(negated: false, &block)
+        recorded = @file.read
+        outcome = Outcome.new(@trial, negated:)
+        counts = @trial.counts { block }.select { |key, count| outcome.exact?(key, count) }
+        if Gate.switch?(UPDATE) && !negated
+          @file.update(counts.map { |key, count| [conditions(key), key.to_s, count] })
+        else
+          outcome.advice = "To accept the change, run the test with #{UPDATE}=1 and commit #{@file}."
+          counts.each { |key, count| judge(key, count, recorded.dig(conditions(key), key.to_s), outcome) }
+        end
+        outcome
+      end
+
+      private
+
+      def directory(homes)
+        moved = ENV.fetch("PERF_COUNTERS_BASELINES", "")
+        return File.absolute_path(moved, ROOT) unless moved.empty?
+
+        home = homes.find { |name| File.directory?(File.join(ROOT, name)) }
+        home ||= homes.include?(File.basename(ROOT)) ? "." : homes.first
+        File.absolute_path("#{home}/perf_baselines", ROOT)
+      end
+
+      # The key of an entry. It is part of the file format.
+      def conditions(key)
+        jit = JITS.find { |name| RubyVM.const_defined?(name, false) && RubyVM.const_get(name).enabled? }
+        architecture = RbConfig::CONFIG["host_cpu"].sub("arm64", "aarch64")
+        "ruby-#{RUBY_VERSION} #{architecture} #{jit&.downcase || "no-jit"} #{@trial.choice.sources.fetch(key)}"
+      end
+
+      def judge(key, count, baseline, outcome)
+        return outcome.unchecked(missing(key)) unless baseline
+
+        counted, recorded = [count, baseline].map { |value| Quantity.format(key, value) }
+        limit = "at most #{Gate.percent(@tolerance)} over the #{recorded} of the baseline #{@name}"
+        if count <= baseline * (1 + @tolerance.rationalize)
+          outcome.met("#{key} was #{counted}, which is #{limit}")
+        else
+          outcome.missed("Expected #{key} to be #{limit}, but counted #{counted}: " \
+                         "#{Gate.distance(key, count, baseline)} more.")
+        end
+      end
+
+      def missing(key)
+        "#{key} has no baseline #{@name} for \"#{conditions(key)}\". " \
+          "To record it, run the test with #{UPDATE}=1 and commit #{@file}."
+      end
+    end
+  end
+end

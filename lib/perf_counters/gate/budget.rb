@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  module Gate
+    # Checks counts against limits that are written in the test.
+    class Budget
+      # @param limits [Hash] by event, a Range or an exact Integer
+      def initialize(limits, **options)
+        raise Bad.argument("give at least one limit, like allocations: 0") if limits.empty?
+
+        @limits = limits.flat_map { |events, limit| Selection.parse(events).keys.map { [_1, bounds(_1, limit)] } }.to_h
+        @trial = Trial.new(limits.keys, **options)
+      end
+
+      def description = "count #{@limits.map { |key, limit| "#{expected(key, *limit)} #{key}" }.join(" and ")}"
+
+      def check(negated: false, &block)
+        outcome = Outcome.new(@trial, negated:)
+        @trial.counts { block }.each { |key, count| judge(key, count, outcome) if outcome.exact?(key, count) }
+        outcome
+      end
+
+      private
+
+      # The least and the greatest count that pass; nil where there is no greatest.
+      def bounds(key, limit)
+        range = limit.is_a?(Integer) ? limit..limit : limit
+        unless range.is_a?(Range) && [range.begin, range.end].compact.all?(Numeric)
+          raise Bad.type("the limit of #{key} is an Integer, or a Range like ..100, not #{limit.inspect[0, 80]}")
+        end
+
+        low, high = integer_ends(range)
+        raise Bad.argument("no count of #{key} can be #{limit.inspect}") if high && high < low
+
+        [low, high]
+      end
+
+      def integer_ends(range)
+        low, high = [range.begin, range.end].map { |bound| bound if bound&.finite? }
+        [[low&.ceil, 0].compact.max, high && (range.exclude_end? ? high.ceil - 1 : high.floor)]
+      end
+
+      def judge(key, count, outcome)
+        low, high = @limits.fetch(key)
+        wanted = expected(key, low, high)
+        counted = Quantity.format(key, count)
+        return outcome.met("#{key} was #{counted}, which is #{wanted}") if (low..high).cover?(count)
+
+        miss = count < low ? "#{Gate.distance(key, count, low)} under" : "#{Gate.distance(key, count, high)} over"
+        outcome.missed("Expected #{key} to be #{wanted}, but counted #{counted}: #{miss}.")
+      end
+
+      def expected(key, low, high)
+        from, to = [low, high].map { |bound| Quantity.format(key, bound) }
+        return "exactly #{from}" if low == high
+        return "at least #{from}" unless high
+
+        low.zero? ? "at most #{to}" : "between #{from} and #{to}"
+      end
+    end
+  end
+end
