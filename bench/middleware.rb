@@ -1,0 +1,57 @@
+# frozen_string_literal: true
+
+# What the middleware adds to a request of 1 ms, and whether descriptors stay level over 20,000 requests under Puma.
+require "perf_counters/middleware"
+require_relative "../test/support/known_work"
+require_relative "../test/support/loopback_puma"
+
+def cpu_time
+  started = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+  yield
+  Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) - started
+end
+
+def median(values) = values.sort[values.size / 2]
+
+def serve(stack)
+  _, _, body = stack.call({})
+  body.each(&:bytesize)
+  body.close if body.respond_to?(:close)
+end
+
+def app_of(steps) = ->(_) { KnownWork.spin(steps) || [200, { "content-type" => "text/plain" }, ["ok"]] }
+
+def descriptors = Dir.children("/proc/self/fd").size
+
+steps = (100_000 * 0.001 / median(Array.new(101) { cpu_time { KnownWork.spin(100_000) } })).round
+app = app_of(steps)
+hook = ->(request) { request.counts }
+many = %i[task_clock page_faults context_switches allocations gc_time wall_time]
+stacks = {
+  "no middleware" => app,
+  "on_request" => PerfCounters::Middleware.new(app, on_request: hook),
+  "on_request, Server-Timing" => PerfCounters::Middleware.new(app, on_request: hook, server_timing: true),
+  "the same with 6 events" => PerfCounters::Middleware.new(app, events: many, on_request: hook, server_timing: true)
+}
+
+rounds = Array.new(2_000) { stacks.to_a.shuffle.to_h.transform_values { |stack| cpu_time { serve(stack) } } }
+bare = median(rounds.map { |round| round["no middleware"] })
+puts RUBY_DESCRIPTION,
+     format("CPU time added to a request of %.2f ms (median of 2,000 interleaved rounds):", bare * 1e3)
+stacks.keys.drop(1).each do |name|
+  added = median(rounds.map { |round| round[name] - round["no middleware"] })
+  puts format("  %-28s %5.1f us  %4.1f%%  (must be under 5%%)", name, added * 1e6, added / bare * 100)
+end
+
+abort "Puma is not installed for this Ruby" unless LoopbackPuma.installed?
+
+counted = Queue.new
+stack = PerfCounters::Middleware.new(app_of(0), events: many, server_timing: true, on_request: ->(_) { counted << 1 })
+LoopbackPuma.serve(stack) do |port|
+  levels = Array.new(5) do
+    Array.new(8) { Thread.new { LoopbackPuma.connect(port) { |http| 500.times { http.get("/") } } } }.each(&:join)
+    sleep 0.2 # for Puma to close its ends
+    descriptors
+  end
+  puts "Descriptors after each 4,000 of #{counted.size} requests to Puma's 8 threads: #{levels.join(", ")}"
+end

@@ -1,0 +1,50 @@
+# frozen_string_literal: true
+
+module PerfCounters
+  class Middleware
+    # One request while it is being counted.
+    class Exchange
+      attr_writer :measurement, :status
+
+      # @param guard [#call] runs a block, and turns what it raises into a warning
+      def initialize(env, on_request, guard)
+        @env = env
+        @on_request = on_request
+        @guard = guard
+        @measurement = @status = @error = nil
+        @finished = false
+      end
+
+      # Runs a part of the app, and notes what it raises.
+      def watch
+        yield
+      rescue Exception => e # rubocop:disable Lint/RescueException -- timeouts and shutdowns end requests too
+        @error ||= e
+        raise
+      end
+
+      # Yields the counts so far, and doesn't count the block.
+      def aside
+        return yield({}) unless @measurement
+
+        @measurement.pause
+        begin
+          yield @measurement.read || {}
+        ensure
+          @measurement.resume
+        end
+      end
+
+      def finish
+        return if @finished
+
+        @finished = true
+        @guard.call("on_request:") do
+          counts = @measurement ? @measurement.stop : {}
+          # There are none in a child that the app forked; the request is its parent's to report.
+          @on_request&.call(Request.new(@env, @status&.to_i, counts, @error)) if counts
+        end
+      end
+    end
+  end
+end
