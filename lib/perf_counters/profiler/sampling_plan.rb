@@ -51,7 +51,7 @@ module PerfCounters
     # Why the kernel gave `errno`.
     def refusal(errno)
       if errno == OLD_KERNEL
-        Refusal.error(key, "sampling it takes Linux 5.15, or 5.19 or later. On this kernel, profile task_clock.", errno:)
+        Refusal.error(key, "sampling it takes Linux 5.15, or 5.19 or later. Here, profile task_clock.", errno:)
       elsif config.kind == :other && [Errno::EINVAL::Errno, Errno::EOPNOTSUPP::Errno].include?(errno)
         Refusal.error(key, "its PMU (#{config.pmu}) can't interrupt a thread as asked. Count it instead.", errno:)
       else
@@ -111,7 +111,7 @@ module PerfCounters
     end
 
     def choose_rate(period, frequency)
-      frequency ||= [FREQUENCY, rate_limit].min if feedback == :time && !period
+      frequency ||= default_frequency unless period
       if clock?
         @period = clock_period(period || (SECOND / frequency))
       elsif frequency && (feedback in :read | :any_syscall)
@@ -122,6 +122,8 @@ module PerfCounters
         @period = period || 1 unless frequency
       end
     end
+
+    def default_frequency = ([FREQUENCY, rate_limit].min if feedback == :time)
 
     # Near its limit, the kernel stops the clock for the rest of a tick.
     def clock_period(asked)

@@ -44,7 +44,7 @@ module PerfCounters
       raise StateError, "a profiler can run in the main Ractor only" unless Ractor.current == Ractor.main
       return unless Host.unpinnable_thread? || (all_threads && RUBY_DESCRIPTION.include?("+MN"))
 
-      raise Refusal.error(@plan.key, "with M:N threads, Ruby's threads share the native ones that the kernel samples. " \
+      raise Refusal.error(@plan.key, "with M:N threads, Ruby's threads share the native ones that are sampled. " \
                                      "Unset RUBY_MN_THREADS, or profile the main thread with threads: :current.")
     end
 
