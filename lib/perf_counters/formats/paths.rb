@@ -4,15 +4,18 @@ module PerfCounters
   module Formats
     # Paths as people want to read them: from the project's directory, the gem's, or the standard library's.
     class Paths
-      LIBRARY = %r{\A.*/(?:gems/(?=[^/]+-\h[^/]*/)|lib/(?:[^/]+/)?ruby/(?:vendor_ruby|\d+\.\d+\.\d[^/]*)/)}
+      GEM = %r{gems/(?=[^/]+-(?:\d+\.|\h{12}/))} # rack-3.2.0, or from git rack-0123456789ab
+      STANDARD = %r{lib(?:64)?/(?:[^/]+/)?ruby/(?:vendor_ruby|\d+\.\d+\.\d[^/]*)/}
+      LIBRARY = %r{\A(?:<internal:)?\K.*/(?:#{GEM}|#{STANDARD})}
 
       def initialize(directory)
         @prefix = directory == "/" ? "" : "#{directory}/" if directory
       end
 
       def shorten(frame)
-        path = frame.path or return frame
-        Frame.new(frame.label, path.match?(LIBRARY) ? path.sub(LIBRARY, "") : path.delete_prefix(@prefix.to_s), frame.line)
+        path = frame.path
+        path &&= path.match?(LIBRARY) ? path.sub(LIBRARY, "") : path.delete_prefix(@prefix.to_s)
+        Frame.new(frame.label, path, frame.line)
       end
 
       # Whether the frame is the project's own code.

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "stringio"
 require "zlib"
 require_relative "protobuf"
 
@@ -81,7 +82,9 @@ module PerfCounters
 
       # With no system name, or pprof would take "<main>" for a C++ template and strip it.
       def functions
-        @functions.map { |(label, path), id| message(FUNCTION_FIELDS, id:, name: string(label), filename: string(path)) }
+        @functions.map do |(label, path), id|
+          message(FUNCTION_FIELDS, id:, name: string(label), filename: string(path))
+        end
       end
 
       def samples

@@ -1,11 +1,12 @@
 # frozen_string_literal: true
 
+require_relative "../profile/call_tree"
 require_relative "gzip_file"
 require_relative "pprof"
 
 module PerfCounters
   module Formats
-    # Reads back what Pprof wrote, with its fields in any order, as they are after pprof itself has saved the file.
+    # Reads back what Pprof wrote, also after pprof itself has saved the file with its fields in another order.
     class PprofReader
       Malformed = Protobuf::Malformed
 
@@ -26,6 +27,7 @@ module PerfCounters
         @comments = []
         @locations = {}
         @functions = {}
+        check_start(io)
         Protobuf.each_field(io) { |number, value| take(number, value) }
       end
 
@@ -38,6 +40,14 @@ module PerfCounters
       end
 
       private
+
+      # Almost any bytes parse as fields to be skipped, which for a large file of another kind would take minutes.
+      # Both writers start with a sample type.
+      def check_start(io)
+        number, value = Protobuf.enum_for(:each_field, io).first
+        type = integers(value, Pprof::TYPE_FIELDS) if number == Pprof::SAMPLE_TYPE
+        raise Malformed, "it doesn't start with a sample type" unless type&.all?(&:positive?)
+      end
 
       def take(number, value)
         case number
@@ -80,7 +90,7 @@ module PerfCounters
       end
 
       def facts(key)
-        @comments.map { string(_1) }.select { _1.start_with?("#{key}: ") }.map { Utf8.from(_1[key.size + 2..]) }.compact
+        @comments.filter_map { Utf8.from(string(_1)[/\A#{key}: (.*)/m, 1]) }
       end
 
       def fact(key) = facts(key).first

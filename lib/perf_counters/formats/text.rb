@@ -55,7 +55,7 @@ module PerfCounters
 
       def name(entry)
         frame = @paths.shorten(entry)
-        label = frame.label.size > NAME_WIDTH ? "#{frame.label[0, NAME_WIDTH - 3]}..." : frame.label
+        label = frame.label.size > NAME_WIDTH ? "...#{frame.label[(3 - NAME_WIDTH)..]}" : frame.label
         return Utf8.printable(label) unless frame.path
 
         Utf8.printable(frame.line ? "#{frame.path}:#{frame.line} in #{label}" : "#{label} (#{frame.path})")

@@ -78,7 +78,9 @@ module PerfCounters
           missing << node
           node = source.parents[node]
         end
-        missing.reverse!.inject(node && nodes[node]) { |above, at| nodes[at] = child(above, ids[source.node_frames[at]]) }
+        node &&= nodes[node]
+        missing.reverse_each { |below| node = nodes[below] = child(node, ids[source.node_frames[below]]) }
+        node
       end
     end
 

@@ -13,9 +13,13 @@ class FlameGraph {
     const { scroller } = this;
     this.focus = box;
     this.layOut();
-    const top = box.depth * FlameGraph.ROW;
+
+    // A framework's stacks can share a screenful of callers. What matters starts where they part.
+    let fork = box;
+    while (!box.parent && fork.children[0]?.weight > 0.98 * box.weight) fork = fork.children[0];
+    const top = fork.depth * FlameGraph.ROW;
     if (top < scroller.scrollTop || top > scroller.scrollTop + scroller.clientHeight * 0.7) {
-      scroller.scrollTop = top - 3 * FlameGraph.ROW;
+      scroller.scrollTop = top - 4 * FlameGraph.ROW;
     }
   }
 
@@ -95,11 +99,12 @@ class FlameGraph {
     if (width < 28) return;
 
     const used = this.drawText(context, box.frame.label, x + 5, y + 14, width - 9) + 8;
-    context.globalAlpha *= 0.7;
-    const place = context.measureText(box.frame.place).width <= width - 9 - used
-      ? box.frame.place
-      : box.frame.place.split("/").at(-1);
-    if (context.measureText(place).width <= width - 9 - used) context.fillText(place, x + 5 + used, y + 14);
+    if (box.frame.kind === "core") return;
+
+    const places = [box.frame.place, box.frame.place.split("/").at(-1)];
+    const place = places.find((text) => context.measureText(text).width <= width - 9 - used);
+    context.globalAlpha *= 0.75;
+    context.fillText(place ?? "", x + 5 + used, y + 14);
   }
 
   // Draws as much of the text as fits, dropping its modules first, and returns the width that it took.

@@ -35,8 +35,9 @@ class Model {
   // Marks the frames that contain the query, and returns the weight of the stacks that have one.
   search(query) {
     const wanted = query.trim().toLowerCase();
-    for (const frame of this.frames) frame.matches = wanted !== "" && frame.text.includes(wanted);
+    const contains = /:\d+$/.test(wanted) ? "endsWith" : "includes"; // line 3 is not line 30
     this.searching = wanted !== "";
+    for (const frame of this.frames) frame.matches = this.searching && frame.text[contains](wanted);
     const found = this.innermost((frame) => frame.matches);
     this.matchedRows = this.searching ? this.rows.filter((row) => found[row.node]) : this.rows;
     return this.matchedRows.reduce((sum, row) => sum + row.weight, 0);

@@ -1,0 +1,151 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require_relative "support/browser"
+require_relative "support/profiles"
+
+class ProfileHtmlTest < TestCase
+  include Profiles
+
+  ROW = 20
+
+  def teardown
+    assert_empty @browser.errors if @browser
+  ensure
+    super
+  end
+
+  def test_the_page_is_one_file_with_the_same_figures_as_the_profile
+    show(shop(lost: 2))
+
+    assert_equal ["file://#{path_to("a.html")}"], @browser.requests
+    assert_equal "9.77 KiB retained in 111 objects", @browser.text("h1")
+    assert_equal "2 samples were lost.", @browser.text("#caveats")
+    assert_equal ["60.0%", "5.86 KiB", "60", "JSON.parse", "json-2.6.1/lib/json/common.rb:216"], table.first
+    { line: {}, own: { within: "/srv/shop" }, method: { by: :method }, class: { by: :class } }.each do |tab, options|
+      @browser.click("#tabs [value=#{tab}]")
+
+      assert_equal shop.top(**options).map { [_1.count.to_s, _1.label] }, table.map { _1[2, 2] }
+    end
+  end
+
+  def test_hovering_gives_details
+    show(shop)
+
+    assert_equal ["Cart#total", "app/cart.rb:21", "2.44 KiB in 40 objects, 25.0% of all"], details_at(0.7, 3)
+    assert_equal "Cart#show", details_at(0.95, 2).first
+    assert_empty details_at(0.98, 3)
+  end
+
+  def test_zooming_in_and_out
+    show(shop)
+    @browser.click(point(0.7, 3))
+
+    assert_equal "Cart#total: 2.44 KiB, 25.0%", @browser.text("#zoomed")
+    assert_equal %w[Money Money], [details_at(0.01, 5).first, details_at(0.99, 5).first]
+    @browser.press("ArrowLeft")
+
+    assert_equal "JSON.parse: 5.86 KiB, 60.0%", @browser.text("#zoomed")
+    @browser.click("#reset")
+
+    assert_equal "Array", details_at(0.98, 2).first
+  end
+
+  def test_searching_counts_each_stack_once_and_colours_the_matches
+    show(shop)
+    before = colour_at(0.84, 3)
+    @browser.press("/")
+    @browser.type("CART#")
+
+    assert_equal "9.38 KiB matched, 96.0%", @browser.text("#matched")
+    refute_equal before, colour_at(0.84, 3)
+    @browser.press("Escape")
+
+    assert_equal before, colour_at(0.84, 3)
+    @browser.click("#entries tr:nth-child(2)") # line 21, and not line 210
+
+    assert_equal "2.44 KiB matched, 25.0%", @browser.text("#matched")
+    assert_equal 1, table.size
+  end
+
+  def test_inverting_and_choosing_a_thread
+    show(shop)
+    @browser.click("#invert")
+
+    assert_equal ["String", "5.96 KiB in 60 objects, 61.0% of all"], details_at(0.3, 1)
+    assert_equal "JSON.parse", details_at(0.3, 2).first
+    @browser.evaluate("thread.value = 'worker'; thread.dispatchEvent(new Event('change'))")
+
+    assert_equal ["all", "2.05 KiB in 20 objects, 100.0% of all"], details_at(0.5, 0)
+  end
+
+  def test_light_and_dark_follow_the_system_and_the_button
+    light, dark = %w[light dark].map { |theme| show(shop, theme:).then { colour_at(0.9, 1) } }
+
+    assert_operator light.sum, :>, dark.sum
+    @browser.click("#theme")
+
+    assert_equal light, colour_at(0.9, 1)
+  end
+
+  def test_awkward_names_stay_text
+    show(awkward)
+    names = AWKWARD.values.map { _1.gsub(/[[:cntrl:]]/) { |control| control.dump[1...-1] } }
+    leaves = names.each_index.map { details_at((_1 + 0.5) / names.size, 3) }
+
+    assert_equal names.map { [_1, "100 B in 1 object, 7.7% of all"] }.sort, leaves.sort
+    assert_equal names.sort, table.map { _1[3] }.sort
+    assert_equal [nil, 0], @browser.evaluate("[window.injected, document.images.length]")
+  end
+
+  def test_an_empty_profile_opens
+    show(profile_of([]))
+
+    assert_equal ["0 B retained in 0 objects", []], [@browser.text("h1"), table]
+  end
+
+  def test_a_deep_graph_opens_where_its_stacks_part
+    trunk = Array.new(2047) { "caller#{_1}" }
+    show(profile_of([[[*trunk, "left"], 2], [[*trunk, "right"], 1]], unit: :page_faults))
+
+    assert_includes (0..30).map { details_at(0.9, _1).first }, "right"
+  end
+
+  def test_every_one_of_100_000_stacks_can_be_reached
+    show(many_stacks(5))
+    (1..5).each { @browser.click(point(0.55, _1 + 1)) }
+
+    assert_match(/\ALevel4#step\d: 1, 0.0%/, @browser.text("#zoomed"))
+    @browser.click("#search")
+    @browser.type("level4#step7")
+
+    assert_equal "10,000 matched, 10.0%", @browser.text("#matched")
+  end
+
+  private
+
+  def show(profile, **options)
+    @browser = Browser.shared(needs_program("chromium"))
+    @browser.visit("file://#{written(profile, "a.html")}", **options)
+  end
+
+  def table = @browser.evaluate("[...entries.rows].map((row) => [...row.cells].map((cell) => cell.textContent))")
+
+  # @param across [Float] a share of the graph's width
+  def point(across, row)
+    bounds = @browser.evaluate("document.querySelector('canvas').getBoundingClientRect().toJSON()")
+    [bounds["x"] + (bounds["width"] * across), bounds["y"] + (ROW * (row + 0.5))]
+  end
+
+  def details_at(across, row)
+    @browser.hover(point(across, row))
+    @browser.evaluate("details.hidden ? [] : [...details.children].map((line) => line.textContent)").reject(&:empty?)
+  end
+
+  def colour_at(across, row)
+    @browser.evaluate(<<~JS)
+      ((canvas) => [...canvas.getContext("2d").getImageData(canvas.width * #{across}, #{(ROW * row) + 2}, 1, 1).data])(
+        document.querySelector("canvas"))
+    JS
+  end
+end

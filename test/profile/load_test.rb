@@ -1,0 +1,161 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "zlib"
+require_relative "support/profiles"
+
+class ProfileLoadTest < TestCase
+  include Profiles
+
+  def test_a_file_cut_anywhere_is_refused
+    whole = File.binread(written(shop, "whole.pb.gz"))
+
+    assert_refused(ArgumentError, /can't load .*a\.pb\.gz: it is empty/) { load_bytes("") }
+    (1...whole.size).each { |size| assert_refused(ArgumentError, /cut short/) { load_bytes(whole[0, size]) } }
+  end
+
+  def test_damage_is_noticed
+    whole = File.binread(written(shop, "whole.pb.gz"))
+
+    assert_refused(ArgumentError, /damaged/) { load_bytes(whole.dup.tap { _1.setbyte(-6, _1.getbyte(-6) ^ 1) }) }
+    assert_refused(ArgumentError, /something else follows/) { load_bytes(whole + whole) }
+  end
+
+  def test_other_formats_are_refused
+    %w[a.html a.txt a.collapsed a.speedscope.json].each do |name|
+      assert_refused(ArgumentError, /another format.*\.pb\.gz/) { PerfCounters::Profile.load(written(shop, name)) }
+    end
+    assert_refused(ArgumentError, /not a valid pprof profile/) { load_bytes(Zlib.gzip(shop.to_s)) }
+    assert_refused(ArgumentError, /not a profile that perf_counters wrote/) do
+      load_bytes(Zlib.gzip(unpacked(shop).sub("perf_counters", "another_tool_")))
+    end
+  end
+
+  # Runs of most bytes are well-formed fields.
+  def test_another_kind_of_file_is_refused_at_its_start
+    ["a", "x", "2", "\n\0"].each do |text|
+      assert_refused(ArgumentError, /doesn't start with a sample type/) { load_bytes(Zlib.gzip(text * 1000)) }
+    end
+  end
+
+  def test_a_newer_format_asks_for_an_upgrade
+    assert_refused(ArgumentError, /in format 2.*upgrade/) do
+      load_bytes(Zlib.gzip(unpacked(shop).sub("format: 1", "format: 2")))
+    end
+  end
+
+  def test_fields_that_a_later_release_adds_are_skipped
+    assert_equal shop, load_bytes(Zlib.gzip(unpacked(shop) + "\xa0\x06\x01\xaa\x06\x02hi\xb5\x06four".b))
+  end
+
+  def test_what_is_not_a_file_is_refused
+    File.mkfifo(path_to("fifo"))
+
+    assert_refused(Errno::ENOENT, /can't load .*missing/) { PerfCounters::Profile.load(path_to("missing")) }
+    [path_to("."), path_to("fifo")].each do |path|
+      assert_refused(ArgumentError, /not a regular file/) { PerfCounters::Profile.load(path) }
+    end
+  end
+
+  def test_large_contents_are_refused_in_little_memory
+    File.binwrite(path_to("over"), zeros("", 1025))
+    File.binwrite(path_to("zeros"), zeros("", 200))
+    File.binwrite(path_to("one_field"), zeros("\x32\x80\x80\x80\x64".b, 200))
+    *errors, growth = script_output(<<~RUBY, chdir: path_to("."), rlimit_cpu: 60).lines
+      def peak = File.read("/proc/self/status")[/VmHWM:\\s*(\\d+)/, 1].to_i << 10
+      before = peak
+      %w[over zeros one_field].each { PerfCounters::Profile.load(_1) rescue puts $!.message }
+      p peak - before
+    RUBY
+
+    assert_match(/over 1 GiB.*not a valid pprof.*a field is over 16 MiB/m, errors.join)
+    assert_operator Integer(growth), :<, 32 << 20
+  end
+
+  def test_any_profile_loads_back_equal
+    each_seed(100) do |random|
+      profile = random_profile(random)
+
+      assert_equal profile, load_bytes(Zlib.gzip(unpacked(profile)))
+    end
+  end
+
+  def test_mangled_contents_are_refused_or_give_a_profile_that_works
+    originals = [shop(lost: 1, notes: ["A note."]), awkward].map { unpacked(_1) }
+    outcomes = Hash.new(0)
+    each_seed(600) { |random| outcomes[try(Zlib.gzip(mangle(originals.sample(random:), random)))] += 1 }
+
+    assert_equal %i[loaded refused], outcomes.keys.sort
+  end
+
+  def test_mangled_files_are_refused_or_give_the_same_profile
+    whole = File.binread(written(shop, "whole.pb.gz"))
+    each_seed(200) do |random|
+      assert_equal shop, load_bytes(mangle(whole, random))
+    rescue PerfCounters::Error => e
+      assert_match(/\Acan't load/, e.message)
+    end
+  end
+
+  private
+
+  def load_bytes(bytes)
+    File.binwrite(path_to("a.pb.gz"), bytes)
+    PerfCounters::Profile.load(path_to("a.pb.gz"))
+  end
+
+  def unpacked(profile) = Zlib.gunzip(File.binread(written(profile, "whole.pb.gz")))
+
+  # A gzip file of `start` and then zeros. A flushed block stands alone, so one is packed and then repeated.
+  def zeros(start, mebibytes)
+    block = "\0" * (1 << 20)
+    deflate = Zlib::Deflate.new(Zlib::BEST_COMPRESSION, -Zlib::MAX_WBITS)
+    body = deflate.deflate(start, Zlib::FULL_FLUSH) + (deflate.deflate(block, Zlib::FULL_FLUSH) * mebibytes)
+    sums = [Zlib.crc32(block)] * mebibytes
+    sum = sums.inject(Zlib.crc32(start)) { |before, one| Zlib.crc32_combine(before, one, block.size) }
+    Zlib.gzip("")[0, 10] + body + deflate.finish + [sum, start.size + (mebibytes << 20)].pack("VV")
+  end
+
+  def each_seed(count)
+    deadline = Time.now + Float(ENV.fetch("FUZZ_SECONDS", 0))
+    (1..).each do |round|
+      break if round > count && Time.now > deadline
+
+      seed = round > count ? Random.new_seed : round
+      yield Random.new(seed)
+    rescue StandardError, Minitest::Assertion => e
+      raise e, "seed #{seed}: #{e.message}"
+    end
+  end
+
+  def try(bytes)
+    profile = load_bytes(bytes)
+
+    assert_equal profile.total, profile.top(1000).sum(&:weight)
+    assert_equal(profile.total, profile.to_collapsed.lines.sum { _1.split.last.to_i })
+    assert_predicate profile.to_s, :valid_encoding?
+    :loaded
+  rescue PerfCounters::Error => e
+    assert_match(/\Acan't load/, e.message)
+    :refused
+  end
+
+  def mangle(bytes, random)
+    random.rand(1..3).times.with_object(bytes.dup) do |_, copy|
+      at = random.rand(copy.size)
+      replacements = [random.bytes(1), "", "\xff".b * random.rand(12), "#{"\xff" * 9}\x01".b, copy[at / 2, 9]]
+      copy[at, [1, 1, 0, random.rand(20)].sample(random:)] = replacements.sample(random:)
+    end
+  end
+
+  def random_profile(random)
+    encodings = Encoding.list.sample(3, random:)
+    text = -> { [nil, "a", random.bytes(random.rand(6)).force_encoding(encodings.sample(random:))].sample(random:) }
+    frames = Array.new(8) { [text.call, text.call, [nil, random.rand(-5..300)].sample(random:)] }
+    samples = Array.new(random.rand(20)) do
+      [Array.new(random.rand(6)) { frames.sample(random:) }, random.rand(1 << random.rand(1..56)), random.rand(300),
+       text.call, text.call]
+    end
+    profile_of(samples, unit: %i[bytes objects nanoseconds cycles].sample(random:), lost: random.rand(3))
+  end
+end
