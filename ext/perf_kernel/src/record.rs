@@ -1,1 +1,226 @@
-//! The kernel's own samples.
+//! The kernel's own samples of one event, from a ring buffer on each CPU.
+
+mod parse;
+mod ring;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
+
+use perf_event_open_sys::bindings::{self as kernel, perf_event_attr};
+use perf_event_open_sys::ioctls;
+
+use self::parse::Record;
+pub use self::parse::Sample;
+use self::ring::Ring;
+use crate::attr::EventConfig;
+use crate::descriptor::{Descriptor, Mapping};
+use crate::fork::Generation;
+use crate::sys::{self, Errno, Result};
+
+/// The most records that one read takes from a ring, so that a large ring is not copied whole.
+const BATCH: usize = 1024;
+
+/// How to sample.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// `PERF_SAMPLE_*` bits, of those that [`Sample`] has.
+    pub sample_type: u64,
+    /// Events for each sample; 0 where there is a frequency, or the config holds the period.
+    pub period: u64,
+    /// Samples a second, or 0.
+    pub frequency: u64,
+    /// The size of each ring: a power of two.
+    pub pages: usize,
+    /// Whether the target's next exec starts the recording.
+    pub from_exec: bool,
+}
+
+/// Which step of [`Recording::attach`] failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Opening the event.
+    Open(Errno),
+    /// Giving it a ring.
+    Map(Errno),
+}
+
+/// What a recording adds up to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// Samples read.
+    pub collected: u64,
+    /// Samples that the kernel had no room or no time for, or that the hardware dropped.
+    pub lost: u64,
+    /// How often the kernel suspended sampling because it came too fast.
+    pub throttled: u64,
+    /// Waits after which there were samples.
+    pub wakeups: u64,
+    /// The sum of the collected samples' periods.
+    pub periods: u128,
+    /// The event's count.
+    pub count: u64,
+}
+
+struct Event {
+    descriptor: Descriptor,
+    /// Its task has exited, and poll would return at once for ever after.
+    hung_up: bool,
+}
+
+struct Output {
+    ring: Ring,
+    /// The index of the event that the ring was mapped from.
+    owner: usize,
+    _mapping: Mapping,
+}
+
+/// One event, opened on any number of threads and CPUs.
+pub struct Recording {
+    settings: Settings,
+    events: Vec<Event>,
+    outputs: BTreeMap<i32, Output>,
+    generation: Generation,
+    /// Whether the kernel counts lost samples (Linux 6.0). Its records of them miss those after the last sample.
+    counts_lost: bool,
+    announced_lost: u64,
+    backlog: bool,
+    waited: bool,
+    totals: Totals,
+}
+
+impl Recording {
+    /// Opens nothing yet.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            events: Vec::new(),
+            outputs: BTreeMap::new(),
+            generation: Generation::current(),
+            counts_lost: true,
+            announced_lost: 0,
+            backlog: false,
+            waited: false,
+            totals: Totals::default(),
+        }
+    }
+
+    /// Adds, still disabled, what a thread and all that it starts do on one CPU. Thread -1 is everything there.
+    pub fn attach(&mut self, config: &EventConfig, thread: i32, cpu: i32) -> std::result::Result<(), Failure> {
+        let descriptor = self.open(config, thread, cpu).map_err(Failure::Open)?;
+        self.give_ring(&descriptor, cpu).map_err(Failure::Map)?;
+        self.events.push(Event { descriptor, hung_up: false });
+        Ok(())
+    }
+
+    fn open(&mut self, config: &EventConfig, thread: i32, cpu: i32) -> Result<Descriptor> {
+        match Descriptor::open(&self.attr(config, thread), thread, cpu, None) {
+            Err(Errno(libc::EINVAL)) if self.counts_lost && self.events.is_empty() => {
+                self.counts_lost = false;
+                self.open(config, thread, cpu)
+            }
+            result => result,
+        }
+    }
+
+    fn attr(&self, config: &EventConfig, thread: i32) -> perf_event_attr {
+        let Settings { sample_type, period, frequency, pages, from_exec } = self.settings;
+        let mut attr = config.attr();
+        attr.sample_type = sample_type;
+        attr.read_format = if self.counts_lost { kernel::PERF_FORMAT_LOST.into() } else { 0 };
+        attr.__bindgen_anon_1.sample_period = if frequency > 0 { frequency } else { period };
+        attr.set_freq((frequency > 0).into());
+        attr.set_disabled(1);
+        attr.set_enable_on_exec(from_exec.into());
+        attr.set_inherit((thread != -1).into());
+        attr.set_exclude_callchain_kernel(config.exclude_kernel.into());
+        attr.set_use_clockid(1);
+        attr.clockid = libc::CLOCK_MONOTONIC;
+        // Wake the reader with three quarters of the ring still free.
+        attr.set_watermark(1);
+        attr.__bindgen_anon_2.wakeup_watermark = u32::try_from(pages * sys::page_size() / 4).unwrap_or(u32::MAX);
+        attr
+    }
+
+    fn give_ring(&mut self, descriptor: &Descriptor, cpu: i32) -> Result<()> {
+        if let Some(output) = self.outputs.get(&cpu) {
+            let owner = self.events[output.owner].descriptor.as_raw_fd();
+            // SAFETY: the request takes a descriptor, not a pointer.
+            return sys::check(unsafe { ioctls::SET_OUTPUT(descriptor.as_raw_fd(), owner) }).map(drop);
+        }
+        let mapping = descriptor.map(self.settings.pages)?;
+        let page = sys::page_size();
+        // SAFETY: the kernel mapped the user page and then a power of two of pages, which `Output` keeps mapped.
+        let ring = unsafe { Ring::new(mapping.address(), page, self.settings.pages * page) };
+        self.outputs.insert(cpu, Output { ring, owner: self.events.len(), _mapping: mapping });
+        Ok(())
+    }
+
+    /// Starts or stops sampling, in the targets' children too.
+    pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        self.events.iter().try_for_each(|event| event.descriptor.set_enabled(enabled))
+    }
+
+    /// Sleeps until a ring fills to its mark, a signal comes or the time is up; not at all if a read left records.
+    pub fn wait(&mut self, milliseconds: i32) {
+        if self.backlog || !self.generation.is_current() {
+            return;
+        }
+        let watch = |event: &Event| {
+            let fd = if event.hung_up { -1 } else { event.descriptor.as_raw_fd() };
+            libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
+        };
+        let mut polled: Vec<_> = self.events.iter().map(watch).collect();
+        // SAFETY: the pointer and the length are those of `polled`.
+        unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, milliseconds) };
+        for (event, polled) in self.events.iter_mut().zip(polled) {
+            event.hung_up |= polled.revents & !libc::POLLIN != 0;
+        }
+        self.waited = true;
+    }
+
+    /// Takes a batch from each ring. Each CPU's samples are in order.
+    pub fn read(&mut self) -> Result<Vec<Sample>> {
+        if !self.generation.is_current() {
+            return Err(Errno(libc::EBADF));
+        }
+        let Self { settings, outputs, totals, announced_lost, .. } = self;
+        let mut samples = Vec::new();
+        let mut backlog = false;
+        for output in outputs.values_mut() {
+            backlog |= output.ring.read(BATCH, |kind, body| match parse::record(kind, body, settings) {
+                Some(Record::Sample(sample)) => samples.push(sample),
+                Some(Record::Lost(count)) => *announced_lost += count,
+                Some(Record::Dropped(count)) => totals.lost += count,
+                Some(Record::Throttle) => totals.throttled += 1,
+                None => {}
+            });
+        }
+        totals.collected += samples.len() as u64;
+        totals.periods += samples.iter().map(|sample| u128::from(sample.period)).sum::<u128>();
+        totals.wakeups += u64::from(std::mem::take(&mut self.waited) && !samples.is_empty());
+        self.backlog = backlog;
+        Ok(samples)
+    }
+
+    /// Whether the last read left records behind.
+    pub fn has_backlog(&self) -> bool {
+        self.backlog
+    }
+
+    /// The totals so far.
+    pub fn totals(&self) -> Result<Totals> {
+        let mut totals = self.totals;
+        for event in &self.events {
+            let mut words = [0; 2];
+            event.descriptor.read(&mut words)?;
+            totals.count += words[0];
+            totals.lost += words[1];
+        }
+        if !self.counts_lost {
+            totals.lost += self.announced_lost;
+        }
+        Ok(totals)
+    }
+}
