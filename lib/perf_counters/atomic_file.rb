@@ -17,12 +17,13 @@ module PerfCounters
       end
 
       def write(path, bytes)
-        return File.open(path, "ab") { |io| io.write(bytes) } if stream?(path)
-
-        replace(destination(path), bytes)
+        writing(path) { |io| io.write(bytes) }
       rescue SystemCallError => e
         raise unwritable(path, e)
       end
+
+      # For output that may not fit in memory: yields an IO, and replaces the file once the block has returned.
+      def open(path, &) = writing(check(path), &)
 
       private
 
@@ -33,12 +34,16 @@ module PerfCounters
 
       def destination(path) = File.symlink?(path) ? File.realdirpath(path) : path
 
-      def replace(path, bytes)
+      def writing(path, &)
+        return File.open(path, "ab", &) if stream?(path)
+
+        path = destination(path)
         with_temporary(path) do |file|
           file.chmod(File.stat(path).mode) if File.exist?(path)
-          file.write(bytes)
+          result = yield file
           file.fsync
           File.rename(file.path, path)
+          result
         end
       end
 
