@@ -18,10 +18,6 @@ module PerfCounters
   # @example
   #   PerfCounters::Catalog.new.encode("page-faults:u").first.config # => 2
   class Catalog
-    # The codes by which Arm counts the generic stall events.
-    ARM_STALLS = { Event::STALLED_CYCLES_FRONTEND.value => 0x23, Event::STALLED_CYCLES_BACKEND.value => 0x24 }.freeze
-    private_constant :ARM_STALLS
-
     # Reads nothing yet.
     #
     # @param devices [String, Pathname] where sysfs lists the PMUs, or a copy of that from another machine
@@ -33,17 +29,16 @@ module PerfCounters
       @devices = File.path(devices)
     end
 
-    # Opens nothing: the kernel may yet refuse what this returns.
+    # Opens nothing, so it doesn't tell whether the event can be counted: see {PerfCounters.available?}.
     #
     # @param event [Symbol, String, Counter]
     # @return [Array<EventConfig>] one for each PMU that the event needs, such as each kind of core of a hybrid CPU
     # @raise [UnknownEventError] if the name is unknown or malformed
-    # @raise [UnavailableError] if the name is good, and this machine is known to lack the event
+    # @raise [UnavailableError] if the name is good, and this machine lacks the PMU or the tracefs to look it up in
     def encode(event)
       key = Lookup.key(event)
       sysfs = Sysfs.new(@devices)
-      configs = event.is_a?(Counter) ? numbered(event, sysfs) : named(EventName.new(event), sysfs)
-      configs.each { |config| check_implemented(key, config, sysfs) }
+      event.is_a?(Counter) ? numbered(event, sysfs) : named(EventName.new(event), sysfs)
     rescue SystemCallError => e
       raise Refusal.new(e.errno, EventConfig.new).error(key)
     end
@@ -78,17 +73,6 @@ module PerfCounters
       tracefs = Tracefs.new
       PmuEvent.new(name, sysfs).configs || tracefs.configs(name, sysfs) || Libpfm.configs(name, sysfs) ||
         raise(Spelling.new(name, sysfs, tracefs).error)
-    end
-
-    def check_implemented(key, config, sysfs)
-      return unless config.kind == :core && config.pmu && config.type != Sysfs::HW_CACHE
-
-      code = config.config & 0xffff
-      code = ARM_STALLS[code] if config.type == Sysfs::HARDWARE
-      return unless code && sysfs.pmu(config.pmu).lacks?(code)
-
-      raise Refusal.error(key, "this CPU (#{config.pmu}) doesn't implement Arm's event 0x#{code.to_s(16)}, " \
-                               "which would count 0. See what it has: perf_counters list")
     end
   end
 end

@@ -33,6 +33,7 @@ module PerfCounters
         raise Refusal.error(key(event), "perf events exist only on Linux.") unless LINUX
 
         Catalog.new.encode(event).map do |config|
+          Arm.check(key(event), config)
           next config if config.exclude_kernel in true | false
           next config unless excludable?(config)
 

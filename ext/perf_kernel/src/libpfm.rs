@@ -148,7 +148,6 @@ impl Libpfm {
 
     fn encode_for(&self, name: &CStr, level: c_int) -> Option<EventConfig> {
         let mut attr = EventConfig::default().attr();
-        attr.size = 0; // the library's idea of the struct may be older than ours
         let mut arg =
             EncodeArg { attr: &mut attr, full_name: ptr::null_mut(), size: size_of::<EncodeArg>(), rest: [0; 4] };
         // SAFETY: `name` is a C string, and `arg` points to an attr that outlives the call.

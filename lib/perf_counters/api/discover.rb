@@ -1,19 +1,20 @@
 # frozen_string_literal: true
 
 # What the generic events need is loaded now, so that they work in a Ractor and with no descriptors left.
-require_relative "../generic_events"
-require_relative "../event_name"
-require_relative "../pmu"
-require_relative "../sysfs"
 require_relative "../catalog"
+require_relative "../catalog/arm"
+require_relative "../catalog/event_name"
+require_relative "../catalog/generic_events"
+require_relative "../catalog/pmu"
+require_relative "../catalog/sysfs"
 
 # Finding events.
 module PerfCounters
-  autoload :EventList, "#{File.dirname(__dir__)}/event_list"
-  autoload :Libpfm, "#{File.dirname(__dir__)}/libpfm"
-  autoload :PmuEvent, "#{File.dirname(__dir__)}/pmu_event"
-  autoload :Spelling, "#{File.dirname(__dir__)}/spelling"
-  autoload :Tracefs, "#{File.dirname(__dir__)}/tracefs"
+  autoload :EventList, "#{File.dirname(__dir__)}/catalog/event_list"
+  autoload :Libpfm, "#{File.dirname(__dir__)}/catalog/libpfm"
+  autoload :PmuEvent, "#{File.dirname(__dir__)}/catalog/pmu_event"
+  autoload :Spelling, "#{File.dirname(__dir__)}/catalog/spelling"
+  autoload :Tracefs, "#{File.dirname(__dir__)}/catalog/tracefs"
   private_constant :EventList, :Libpfm, :PmuEvent, :Spelling, :Tracefs
 
   # Every event that has a name on this machine, whether or not it can be counted here. Each answers to:

@@ -25,10 +25,11 @@ module PerfCounters
         events = events.select { |event| patterns.any? { |pattern| match?(event, pattern) } } if patterns.any?
         available = availability(events)
         return Command.print(json(events, available)) if @json
-        return Command.print("No event matches #{patterns.map(&:inspect).join(" or ")}.#{tracefs_note}") if events.empty?
 
-        Command.print(table(events, available) + footer(events, available))
+        Command.print(events.empty? ? no_match(patterns) : table(events, available) + footer(events, available))
       end
+
+      def no_match(patterns) = "No event matches #{patterns.map(&:inspect).join(" or ")}.#{tracefs_note}"
 
       def match?(event, pattern)
         pattern = EventName.fold(pattern.dup.force_encoding(Encoding::UTF_8).scrub.strip)

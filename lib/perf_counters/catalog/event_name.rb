@@ -35,7 +35,7 @@ module PerfCounters
     def initialize(event)
       @event = event
       text = EventName.bytes(event.to_s)
-      raise unknown("a name has only printable ASCII in it") if text.match?(/[^ -~\s]/)
+      raise unknown("a name has only printable ASCII in it") if text.match?(/[^!-~\s]/)
 
       text = text.strip.force_encoding(Encoding::UTF_8)
       # Not H, which to perf means the host.

@@ -9,7 +9,8 @@ module PerfCounters
     ABSENT = [Errno::ENOENT, Errno::ENOTDIR, Errno::EISDIR, Errno::EACCES, Errno::EPERM, Errno::EINVAL].freeze
 
     HARDWARE, HW_CACHE, RAW = Native::TYPES.values_at(:HARDWARE, :HW_CACHE, :RAW)
-    KERNELS_OWN = { Native::TYPES.fetch(:SOFTWARE) => :software, Native::TYPES.fetch(:TRACEPOINT) => :tracepoint }.freeze
+    KERNELS_OWN = { Native::TYPES.fetch(:SOFTWARE) => :software,
+                    Native::TYPES.fetch(:TRACEPOINT) => :tracepoint }.freeze
 
     def self.read(path)
       File.binread(path).force_encoding(Encoding::UTF_8).scrub.strip
@@ -54,7 +55,9 @@ module PerfCounters
       return [EventConfig.new(type:, config:, kind:, pmu: kind.name, **words)] if kind
 
       found = owners(type, config).map { |pmu| config_on(pmu, type:, config:, **words) }
-      found.empty? ? [EventConfig.new(type:, config:, kind: type <= RAW ? :core : :other, **words)] : found
+      return found if found.any?
+
+      [EventConfig.new(type:, config:, kind: type <= RAW ? :core : :other, **words)]
     end
 
     # An event on one PMU. Left to itself, a hybrid machine would count a generic or raw event on one kind of core.

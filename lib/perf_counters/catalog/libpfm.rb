@@ -8,8 +8,8 @@ module PerfCounters
 
       # @return [Array<EventConfig>, nil] nil if the library is absent, or doesn't know the name
       def configs(name, sysfs)
-        # libpfm4 would drop whatever follows a comma.
-        return unless version && name.body.match?(/\A[\w.:=-]+\z/)
+        # libpfm4 would drop whatever follows a comma, and take perf's H (the host) for h (the hypervisor).
+        return unless name.body.match?(/\A[\w.:=-]+\z/) && !name.body.end_with?(":H") && version
 
         type, (config, config1, config2), excludes = Native.libpfm_encode(name.body.tr("-", "_"))
         return unless type
@@ -26,9 +26,7 @@ module PerfCounters
 
       # A vendor's code means something else on the other kind of core. Arm's architectural codes don't.
       def one_model?(config, sysfs)
-        return false unless config.kind == :core && sysfs.hybrid? && config.type >= Sysfs::RAW
-
-        !(config.pmu.start_with?("armv") && Pmu::ARM_ARCHITECTURAL.any? { |codes| codes.cover?(config.config) })
+        config.kind == :core && sysfs.hybrid? && config.type >= Sysfs::RAW && !Arm.architectural?(config)
       end
 
       def on_one_kind_of_core(name, configs, type)

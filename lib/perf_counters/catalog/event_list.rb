@@ -8,6 +8,14 @@ module PerfCounters
       def available? = PerfCounters.available?(name)
     end
 
+    # An event that can be recorded, and not counted.
+    class RecordedEntry < Entry
+      def available?
+        require_relative "../recorder/ring_opener"
+        RingOpener.opens?(name)
+      end
+    end
+
     DESCRIPTIONS = {
       "cpu_cycles" => "CPU cycles",
       "instructions" => "Instructions retired",
@@ -85,17 +93,23 @@ module PerfCounters
     def aliases
       @sysfs.pmus.select(&:type).flat_map do |pmu|
         kind = @sysfs.kind(pmu)
-        pmu.aliases.map { |name| Entry.new("#{pmu.name}/#{name}/", kind, pmu.name, pmu.unit(name), pmu.definition(name)) }
+        pmu.aliases.map do |name|
+          Entry.new("#{pmu.name}/#{name}/", kind, pmu.name, pmu.unit(name), pmu.definition(name))
+        end
       end
     end
 
     def ibs
       PmuEvent::IBS_PMUS.select { |name| @sysfs.pmu(name) }.map do |name|
-        Entry.new(name, :other, name, nil, "AMD's Instruction-Based Sampling, for perf_counters record")
+        RecordedEntry.new(name, :other, name, nil, "AMD's Instruction-Based Sampling, for perf_counters record")
       end
     end
 
-    def vendors = Libpfm.events.map { |name, description| Entry.new(name.downcase, :core, core, nil, description) }
+    # libpfm4 goes by the CPU's model, and has hundreds of names even in a VM that can count none of them.
+    def vendors
+      pmu = core or return []
+      Libpfm.events.map { |name, description| Entry.new(name.downcase, :core, pmu, nil, description) }
+    end
 
     def tracepoints
       [Entry.new("syscalls", :tracepoint, "tracepoint", nil, "All system calls"),

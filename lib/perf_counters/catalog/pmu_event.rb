@@ -15,34 +15,42 @@ module PerfCounters
 
     # @return [Array<EventConfig>, nil] nil if the name is not of this kind
     def configs
-      return with_terms(@name.body, "") if IBS_PMUS.include?(@name.folded)
-      return bare_alias unless @name.body.include?("/")
+      return on_pmus(@name.body, "") if IBS_PMUS.include?(@name.folded)
+      return by_alias(@name.body) unless @name.body.include?("/")
 
-      parts = %r{\A([^/,]+)/([^/]*)/\z}.match(@name.body)
-      raise @name.unknown("write one event as pmu/term=value,.../ and then u, k or nothing") unless parts
+      head, terms = %r{\A([^/,]+?)\s*/([^/]*)/\z}.match(@name.body)&.captures
+      raise @name.unknown("write one event as pmu/term=value,.../ and then u, k or nothing") unless head
 
-      with_terms(parts[1].strip, parts[2])
+      (by_event(head, terms) if matching(head).empty?) || on_pmus(head, terms)
     end
 
     private
 
-    def bare_alias
-      owners = @sysfs.pmus.select { |pmu| EventName.pick(pmu.aliases, @name.body) && pmu.type }
+    # perf also takes an event in the PMU's place: `page-faults/period=100/`, `mem-loads/ldlat=30/`.
+    def by_event(event, terms)
+      numbers = GenericEvents.find(EventName.fold(event))
+      return @sysfs.configs(*numbers) if numbers && Terms.select_nothing?(terms)
+
+      by_alias(event, terms) or (raise @name.unknown("#{event} takes no terms but name= and period=") if numbers)
+    end
+
+    def by_alias(event, terms = "")
+      owners = @sysfs.pmus.select { |pmu| EventName.pick(pmu.aliases, event) && pmu.type }
       return if owners.empty?
 
       owners &= @sysfs.cores if owners.intersect?(@sysfs.cores)
-      families = (owners - @sysfs.cores).map { |pmu| pmu.name.sub(/_\d+\z/, "") }.uniq
+      families = (owners - @sysfs.cores).map(&:family).uniq
       if families.size > 1 # their sum would mean nothing
-        raise @name.unknown("several PMUs have it", near: families.map { |family| "#{family}/#{@name.body}/" })
+        raise @name.unknown("several PMUs have it", near: families.map { |family| "#{family}/#{event}/" })
       end
 
-      owners.map { |pmu| encode(pmu, @name.body) }
+      owners.map { |pmu| encode(pmu, terms.strip.empty? ? event : "#{event},#{terms}") }
     end
 
     # Where a pattern matches PMUs of several kinds, perf uses those that understand the terms.
-    def with_terms(pattern, terms)
+    def on_pmus(pattern, terms)
       errors = []
-      configs = matching(EventName.fold(pattern)).filter_map do |pmu|
+      configs = matching(pattern).filter_map do |pmu|
         encode(pmu, terms)
       rescue UnknownEventError => e
         errors << e
@@ -51,19 +59,20 @@ module PerfCounters
       configs.empty? ? raise(errors.first || no_such_pmu(pattern)) : configs
     end
 
-    def encode(pmu, terms) = @sysfs.config_on(pmu, **Terms.new(@name, pmu, core: @sysfs.cores.include?(pmu)).encode(terms))
+    def encode(pmu, terms)
+      @sysfs.config_on(pmu, **Terms.new(@name, pmu, core: @sysfs.cores.include?(pmu)).encode(terms))
+    end
 
     # As in perf, `uncore_imc`, `imc` and `uncore_imc_*` all mean every uncore_imc_N.
     def matching(pattern)
+      pattern = EventName.fold(pattern)
       exact = @sysfs.pmus.select { |pmu| EventName.fold(pmu.name) == pattern }
       (exact.empty? ? @sysfs.pmus.select { |pmu| member?(pmu, pattern) } : exact).select(&:type)
     end
 
     def member?(pmu, pattern)
-      name = EventName.fold(pmu.name)
-      [name, name.delete_prefix("uncore_")].any? do |full|
-        File.fnmatch?(pattern, full) || (!pattern.match?(/_\d+\z/) && full.sub(/_?\d+\z/, "") == pattern)
-      end
+      pattern, name, family = [pattern, pmu.name, pmu.family].map { EventName.fold(_1).delete_prefix("uncore_") }
+      File.fnmatch?(pattern, name) || [family, name.sub(/(?<=[a-z])\d+\z/, "")].include?(pattern)
     end
 
     def no_such_pmu(pattern)

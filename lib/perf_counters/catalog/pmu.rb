@@ -3,15 +3,15 @@
 module PerfCounters
   # One PMU's directory in sysfs. Each file is read when it is first needed.
   class Pmu
-    # The codes whose presence an Arm core reports, and sysfs with it.
-    ARM_ARCHITECTURAL = [0x0000..0x003f, 0x4000..0x403f].freeze
-
     attr_reader :name
 
     def initialize(devices, name)
       @path = File.join(devices, name)
       @name = name
     end
+
+    # What the PMUs of one kind share: `uncore_imc_2` less its number, or `smmuv3_pmcg_ff88840` less its address.
+    def family = name.sub(/_(\d+|\h{3,})\z/, "")
 
     def type = @type ||= read("type")&.slice(/\A\d{1,9}\z/)&.to_i
 
@@ -38,14 +38,6 @@ module PerfCounters
     def scale(name) = Float(read("events/#{name}.scale"), exception: false)
 
     def unit(name) = read("events/#{name}.unit")
-
-    # Arm's driver opens any code at all, and one that the core lacks counts 0.
-    def lacks?(code)
-      return false unless name.match?(/\Aarmv[89]/) && ARM_ARCHITECTURAL.any? { |codes| codes.cover?(code) }
-
-      @codes ||= aliases.filter_map { |event| definition(event)&.slice(/\Aevent=(0x\h+)\z/, 1)&.hex }
-      !@codes.empty? && !@codes.include?(code)
-    end
 
     private
 

@@ -8,6 +8,9 @@ module PerfCounters
     LONGEST = 100 # nothing is near a longer name, and comparing it would be slow
     MODIFIERS = /\A[ukhpPGHSDIWebR]+\z/ # all of perf's
 
+    # What stands in for the events that the perf tool makes up itself.
+    TOOL_EVENTS = { "duration_time" => "wall_time", "user_time" => "task_clock", "system_time" => "task_clock" }.freeze
+
     # Up to three of `names` that are like `word`.
     def self.near(word, names)
       return [] if word.empty? || word.size > LONGEST
@@ -30,7 +33,7 @@ module PerfCounters
       return @name.unknown(reason) if reason
       return missing_tracepoint if Tracefs.parts(@name)
 
-      near = Spelling.near(@name.body, EventList.new(@sysfs).names)
+      near = Array(TOOL_EVENTS[@name.folded] || Spelling.near(@name.body, EventList.new(@sysfs).names))
       @name.unknown((libpfm_hint if near.empty?), near:)
     end
 

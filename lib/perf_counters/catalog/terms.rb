@@ -8,6 +8,10 @@ module PerfCounters
     # perf's own terms, which select nothing.
     NOT_ENCODED = %w[name period].freeze
 
+    def self.select_nothing?(text)
+      text.strip.split(",", -1).all? { |part| NOT_ENCODED.include?(part[/\A\s*(\w+)\s*=\s*\S/, 1]&.downcase) }
+    end
+
     def initialize(name, pmu, core:)
       @name = name
       @pmu = pmu
@@ -16,16 +20,21 @@ module PerfCounters
 
     # @return [Hash] members of an {EventConfig}
     def encode(text)
-      terms = parse(text)
-      events, settings = terms.partition { |term, value| value.nil? && !field?(term) }.map(&:to_h)
+      events, settings = parse(text).partition { |term, value| value.nil? && !field?(term) }.map(&:to_h)
       raise @name.unknown("#{events.keys.join(" and ")} are each an event; give one") if events.size > 1
 
-      event, defaults = events.empty? ? [{}, {}] : event(events.keys.first)
-      defaults = defaults.reject { |term, _| settings.key?(term) }
-      event.merge(fill(defaults, settings, config: event.fetch(:config, 0)))
+      events.empty? ? fill(settings) : with_event(events.keys.first, settings)
     end
 
     private
+
+    def with_event(name, settings)
+      members, defaults = event(name)
+      words = fill(defaults.except(*settings.keys), settings)
+      return words.merge(members) unless members.key?(:type) && words[:config] != 0
+
+      raise @name.unknown("#{name} is the kernel's name, not #{@pmu.name}'s, and has no fields to set")
+    end
 
     # Folded terms, each with its value or nil.
     def parse(text)
@@ -33,12 +42,18 @@ module PerfCounters
         term, value = /\A([\w.-]+)\s*(?:=\s*(\S.*))?\z/.match(part.strip)&.captures
         raise @name.unknown("#{part.strip.inspect} is not a term such as event=0x3c") unless term
 
-        term, value = [value, nil] if term == "event" && value && EventName.pick(@pmu.aliases, value)
-        term = EventName.fold(term)
+        term, value = plain(EventName.fold(term), value)
         raise @name.unknown("#{term} is given twice") if terms.fetch(term, value) != value
 
         terms[term] = value
       end
+    end
+
+    # perf also takes `event=alias` and `alias=1`.
+    def plain(term, value)
+      return [EventName.fold(value), nil] if term == "event" && value && EventName.pick(@pmu.aliases, value)
+
+      [term, (value unless value == "1" && !field?(term) && EventName.pick(@pmu.aliases, term))]
     end
 
     def field?(term) = WORDS.include?(term) || EventName.pick(@pmu.fields, term)
@@ -58,20 +73,21 @@ module PerfCounters
                           near: Spelling.near(term, @pmu.aliases + @pmu.fields))
     end
 
-    # Later terms replace the bits of earlier ones: the alias's come first, and in each set the whole words.
-    def fill(*sets, config:)
-      words = { config:, config1: 0, config2: 0, config3: 0 }
-      sets.flat_map { |terms| terms.partition { |term, _| WORDS.include?(term) }.flatten(1) }.each do |term, value|
-        next if NOT_ENCODED.include?(term) && !field?(term)
-
-        word, bits = layout(term)
-        words[word] = deposit(words[word], bits, number(term, value, bits.size))
+    # The terms of one set are ORed together, as in perf, and replace the same bits of the sets before it.
+    def fill(*sets)
+      words = WORDS.to_h { |word| [word.to_sym, 0] }
+      sets.each do |terms|
+        fields = terms.filter_map { |term, value| place(term, value) if field?(term) || !NOT_ENCODED.include?(term) }
+        fields.each { |word, mask, _| words[word] &= ~mask }.each { |word, _, value| words[word] |= value }
       end
       words
     end
 
-    def deposit(word, bits, value)
-      bits.each_with_index.reduce(word) { |result, (bit, index)| (result & ~(1 << bit)) | (value[index] << bit) }
+    # The word that a term goes in, the mask of its field, and its value spread over that mask.
+    def place(term, text)
+      word, bits = layout(term)
+      value = number(term, text, bits.size)
+      [word, bits.sum { |bit| 1 << bit }, bits.each_with_index.sum { |bit, index| value[index] << bit }]
     end
 
     # The word that holds a field, and the field's bits in it from the lowest up.
@@ -80,7 +96,8 @@ module PerfCounters
 
       field = EventName.pick(@pmu.fields, term) or raise no_such_field(term)
       word, ranges = /\A(config[123]?):(\d\d?(?:-\d\d?)?(?:,\d\d?(?:-\d\d?)?)*)\z/.match(@pmu.format(field))&.captures
-      bits = ranges.to_s.scan(/(\d+)(?:-(\d+))?/).flat_map { |low, high| [*low.to_i..(high || low).to_i] }.sort
+      bits = ranges.to_s.scan(/(\d+)(?:-(\d+))?/).flat_map { |low, high| [*low.to_i..(high || low).to_i] }
+                   .uniq.sort
       return [word.to_sym, bits] if bits.any? && bits.last < 64
 
       raise @name.unknown("sysfs gives #{@pmu.name}'s #{field} a format that can't be used: #{@pmu.format(field)}")
@@ -92,8 +109,8 @@ module PerfCounters
     end
 
     def number(term, text, width)
+      text ||= width == 1 ? "1" : "?"
       value = case text
-              when nil then 1
               when /\A0x\h+\z/i then text.hex
               when /\A\d+\z/ then text.to_i # a leading 0 is still decimal
               when "?" then raise @name.unknown("it needs a value for #{term}: #{@pmu.name}/...,#{term}=VALUE/")
