@@ -53,10 +53,19 @@ class TestCase < Minitest::Test
   # Events that all count instructions, yet need a counter each: the guest's PMU ignores the top bits of a raw config.
   def instruction_events(size) = Array.new(size) { |n| PerfCounters::Counter.new(:"instructions#{n}", 4, 8 | (n << 32)) }
 
-  def perf_descriptors
+  # RBS's run-time check would refuse some bad input before the gem could.
+  def assert_bad_input(message, &)
+    skip "RBS's wrappers refuse bad input first" if defined?(RBS::Test)
+    error = assert_raises(ArgumentError, TypeError, &)
+
+    assert_kind_of PerfCounters::Error, error
+    assert_match message, error.message
+  end
+
+  def perf_descriptors(pid = "self")
     # Without opening the directory, since there may be no descriptor left for that.
     (0...[Process.getrlimit(:NOFILE).first, 4096].min).count do |fd|
-      File.symlink?("/proc/self/fd/#{fd}") && File.readlink("/proc/self/fd/#{fd}").include?("perf_event")
+      File.symlink?("/proc/#{pid}/fd/#{fd}") && File.readlink("/proc/#{pid}/fd/#{fd}").include?("perf_event")
     rescue Errno::ENOENT
       false
     end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module PerfCounters
-  # Starts a command, with no shell between, and holds it just before its exec so that events can be attached.
+  # Starts a command, with no shell between. The caller waits for the pid.
   module Child
     # The command could not be started. It extends the SystemCallError that says why.
     module NotStarted
@@ -9,16 +9,23 @@ module PerfCounters
     end
 
     class << self
-      # Yields the pid while the child waits, and returns it once the command runs. If the block raises, the command
-      # never starts. The caller waits for the pid.
-      def start(command, env: {})
+      def spawn(command, env: {})
+        check(command)
+        Process.spawn(env, *without_shell(command))
+      rescue SystemCallError => e
+        raise not_started(command, e.errno)
+      end
+
+      # Yields the pid while the child waits just before its exec, so that events can be attached, and returns it once
+      # the command runs. If the block raises, the command never starts.
+      def start(command)
         check(command)
         IO.pipe do |gate, go|
           IO.pipe do |failure, report|
-            pid = Process.fork { wait_and_exec(command, env, gate, go, report) }
+            pid = Process.fork { wait_and_exec(command, gate, go, report) }
             report.close
             supervise(pid) do
-              yield pid if block_given?
+              yield pid
               go.write(".")
               errno = failure.read
               raise not_started(command, errno.to_i) unless errno.empty?
@@ -27,12 +34,12 @@ module PerfCounters
         end
       end
 
+      private
+
       # The arguments for Kernel#exec or #spawn that never involve a shell.
       def without_shell(command) = [[command.first, command.first], *command.drop(1)]
 
       def not_started(command, errno) = SystemCallError.new("can't run #{command.first}", errno).extend(NotStarted)
-
-      private
 
       def check(command)
         return if command.is_a?(Array) && command.any? && command.all? { _1.is_a?(String) && !_1.include?("\0") }
@@ -40,9 +47,9 @@ module PerfCounters
         raise Bad.argument("a command is an Array of Strings, such as [\"ruby\", \"app.rb\"], not #{command.inspect}")
       end
 
-      def wait_and_exec(command, env, gate, parents_end, report)
+      def wait_and_exec(command, gate, parents_end, report)
         parents_end.close
-        Process.exec(env, *without_shell(command)) if gate.read(1)
+        Process.exec(*without_shell(command)) if gate.read(1)
       rescue SystemCallError => e
         report.write(e.errno)
       ensure

@@ -20,12 +20,23 @@ module PerfCounters
           (read("/proc/self/uid_map") || "4294967295").split.last == "4294967295"
       end
 
+      def arm? = RUBY_PLATFORM.start_with?("aarch64")
+
       def core_pmu? = Dir.glob("{cpu,*/cpus}", base: DEVICES).any?
 
       # Ruby 3.3 moves these threads between native threads, and unlike later Rubies can't be told not to.
       def unpinnable_thread?
         RUBY_VERSION.start_with?("3.3.") &&
           (Ractor.current != Ractor.main || (RUBY_DESCRIPTION.include?("+MN") && Thread.current != Thread.main))
+      end
+
+      # The fields of /proc/PID/stat from the third, its state, on; none if there is no such process.
+      def process_fields(pid) = read("/proc/#{pid}/stat").to_s.b.rpartition(") ").last.split
+
+      # A process whose first thread has ended is a zombie too, while its other threads go on.
+      def exited?(pid)
+        state, threads = process_fields(pid).values_at(0, 17)
+        state.nil? || (%w[Z X].include?(state) && threads.to_i <= 1)
       end
 
       def read(path)

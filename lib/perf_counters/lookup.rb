@@ -28,10 +28,15 @@ module PerfCounters
         VM.find { |candidate| candidate.name == name }
       end
 
-      # The event's configs, one for each PMU, with the exclude bits filled in where no modifier has set them.
-      def configs(event, exclude_kernel: true, exclude_hv: true)
+      # What {encode} gives, for an event that is to be opened.
+      def configs(event, **exclusions)
         raise Refusal.error(key(event), "perf events exist only on Linux.") unless LINUX
 
+        encode(event, **exclusions).tap { raise Refusal.error(key(event), Simulation::DISTORTED) if Simulation.on? }
+      end
+
+      # The event's configs, one for each PMU, with the exclude bits filled in where no modifier has set them.
+      def encode(event, exclude_kernel: true, exclude_hv: true)
         Catalog.new.encode(event).map do |config|
           Arm.check(key(event), config)
           next config if config.exclude_kernel in true | false

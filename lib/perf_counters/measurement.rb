@@ -34,6 +34,10 @@ module PerfCounters
   # @!method stop
   #   @return [Hash, nil] the counts; nil if it is not running, as in a forked child
   class Measurement
+    # For a {Plan} that is made already.
+    def self.of(plan) = new.tap { |measurement| measurement.instance_variable_set(:@options, { events: plan }) }
+    private_class_method :of
+
     def initialize(*arguments)
       @options = Plan.options(arguments)
     end

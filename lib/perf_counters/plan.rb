@@ -15,17 +15,22 @@ module PerfCounters
         options = options(arguments)
         return options[:events] if options[:events].is_a?(Plan)
 
-        settings = { target: Target.new(**options.slice(*Target::OPTIONS)), **options.slice(:exclude_kernel, :exclude_hv) }
+        settings = settings(options)
         options[:events].nil? ? default(**settings) : new(options[:events], **settings)
       end
 
       # The same arguments as one Hash.
-      def options(arguments)
+      def options(arguments, known: OPTIONS)
         *events, options = arguments.last.is_a?(Hash) ? arguments : [*arguments, {}]
-        unknown = options.keys - OPTIONS
-        raise Bad.argument("unknown keyword: #{unknown.first.inspect}; there are #{OPTIONS.join(", ")}") if unknown.any?
+        unknown = options.keys - known
+        raise Bad.argument("unknown keyword: #{unknown.first.inspect}; there are #{known.join(", ")}") if unknown.any?
 
         events.empty? ? options.dup : options.merge(events: [*events, *[options[:events]].compact].flatten(1))
+      end
+
+      # What {new} takes besides the events.
+      def settings(options)
+        { target: Target.new(**options.slice(*Target::OPTIONS)), **options.slice(:exclude_kernel, :exclude_hv) }
       end
 
       private
@@ -67,13 +72,14 @@ module PerfCounters
       case cause
       when :not_on_these_cpus then "none of the CPUs #{target.cpus&.join(", ")} has this event."
       when :restless then "the process kept starting threads while the counters were attached. Try again."
+      when :no_dump then Simulation::NO_DUMP
       else too_many(cause)
       end
     end
 
     def too_many(cause)
       hardware = entries.select(&:hardware?).map(&:key)
-      watchdog = " The NMI watchdog holds a counter: sudo sysctl kernel.nmi_watchdog=0" if Host.sysctl("nmi_watchdog") == 1
+      watchdog = " #{Refusal::WATCHDOG}" if Host.sysctl("nmi_watchdog") == 1
       if hardware.one? && cause == :never_runs
         return "it never gets a hardware counter. Another program may be holding them all.#{watchdog}"
       end

@@ -4,6 +4,7 @@ module PerfCounters
   # Explains why the kernel refused to open an event: the cause on this machine, and the fix.
   class Refusal
     SIMULATE = "For instructions, branches and cache misses without one: perf_counters simulate -- COMMAND"
+    WATCHDOG = "The NMI watchdog holds a hardware counter. Free it: sudo sysctl kernel.nmi_watchdog=0"
     PERFMON = "or give the process CAP_PERFMON"
 
     # @param config [EventConfig] what was refused
@@ -19,6 +20,12 @@ module PerfCounters
     def self.error(key, reason, errno: nil)
       UnavailableError.new("#{key} is unavailable: #{reason}", event: key, errno:)
     end
+
+    # What {error} was given.
+    def self.reason_in(message) = message.split(" is unavailable: ", 2).last
+
+    # A reason as lines of their own.
+    def self.sentences(reason) = reason.split(/\n|(?<=\.) (?=[A-Z])/).map { _1.sub(/\A[a-z]+(?= )/, &:capitalize) }
 
     def error(key) = Refusal.error(key, reason, errno: @errno)
 

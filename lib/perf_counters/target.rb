@@ -6,19 +6,19 @@ module PerfCounters
     OPTIONS = %i[threads subprocesses pid cpu].freeze
     PIDS = (1...(2**31))
 
-    attr_reader :all_threads, :subprocesses, :pid, :cpus, :from_exec
+    attr_reader :all_threads, :subprocesses, :pid, :cpus, :commands
 
-    # A child that is waiting to exec its command, and all that it goes on to start.
-    def self.command(pid) = new(pid:, subprocesses: true, from_exec: true)
+    # The commands that the calling thread starts, each from its exec, and all that they go on to start.
+    def self.commands = new(subprocesses: true, commands: true)
 
-    def initialize(threads: nil, subprocesses: false, pid: nil, cpu: nil, from_exec: false)
+    def initialize(threads: nil, subprocesses: false, pid: nil, cpu: nil, commands: false)
       check_values(threads, subprocesses, pid)
       check_combination(threads, subprocesses, pid, cpu)
       @all_threads = threads == :all || !pid.nil?
       @subprocesses = subprocesses || false
       @pid = pid
       @cpus = CpuList.select(cpu) unless cpu.nil?
-      @from_exec = from_exec
+      @commands = commands
     end
 
     # Whether all that is counted happens in this Ruby.

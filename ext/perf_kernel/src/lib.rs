@@ -1,6 +1,7 @@
 //! Linux's `perf_event` interface, with no Ruby in it.
 
 pub mod attr;
+pub mod callgrind;
 pub mod count;
 pub mod descriptor;
 pub mod fork;

@@ -27,9 +27,7 @@ module PerfCounters
       # @return [Process::Status]
       def run(command)
         @program = command.first
-        @status = Signals.forwarding do |started|
-          Process.wait2(started.call(Child.start(preloading_first(command), env: environment))).last
-        end
+        @status = Signals.run(preloading_first(command), env: environment)
       end
 
       # @return [Profile, nil] without one, {#remarks} says why

@@ -5,6 +5,7 @@ module PerfCounters
     # While a command runs under us, signals are its business: we outlive it, and report.
     module Signals
       FORWARDED = %w[INT QUIT TERM HUP USR1 USR2].freeze
+      ENDING = %w[INT TERM HUP].freeze
       FROM_THE_KEYBOARD = %w[INT QUIT].freeze
 
       class << self
@@ -19,12 +20,22 @@ module PerfCounters
         end
 
         # Passes signals on for the length of the block, which is given a lambda to call with the command's pid.
-        def forwarding
+        def forwarding(noticed = nil)
           pid = nil
           early = []
-          catching(FORWARDED, ->(name) { pid ? forward(name, pid) : early << name }) do
+          handler = lambda do |name|
+            noticed&.call(name)
+            pid ? forward(name, pid) : early << name
+          end
+          catching(FORWARDED, handler) do
             yield ->(started) { (pid = started).tap { early.each { |name| Process.kill(name, pid) } } }
           end
+        end
+
+        # Runs a command to its end, and yields the name of each signal that comes meanwhile.
+        # @return [Process::Status]
+        def run(command, env: {}, &noticed)
+          forwarding(noticed) { |started| Process.wait2(started.call(Child.spawn(command, env:))).last }
         end
 
         private
@@ -37,8 +48,7 @@ module PerfCounters
 
         # Then the terminal has sent the signal to the command too.
         def in_foreground?
-          fields = Host.read("/proc/self/stat").to_s.rpartition(") ").last.split
-          fields[5].to_i == Process.getpgrp
+          Host.process_fields("self")[5].to_i == Process.getpgrp
         end
       end
     end

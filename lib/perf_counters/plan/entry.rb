@@ -2,7 +2,7 @@
 
 module PerfCounters
   class Plan
-    # One key of the counts: a counter of the VM, or a perf event with what can stand in for it.
+    # One key of the counts: a counter of the VM, a simulated event, or a perf event with what can stand in for it.
     class Entry
       # The event on one PMU. `pmu` is a number that tells a hybrid CPU's PMUs apart.
       Part = Struct.new(:config, :pmu, :timing_only, :asks_user_access)
@@ -13,21 +13,32 @@ module PerfCounters
         Event::CONTEXT_SWITCHES => :switches
       }.transform_keys(&:value).freeze
 
-      attr_reader :key, :vm, :parts, :fallback, :set
+      attr_reader :key, :vm, :simulated, :parts, :fallback, :set
 
       def initialize(key, event, target, set:, **exclusions)
         @key = key
         @set = set
         @vm = Lookup.vm(event)
-        @parts = @vm ? [] : parts_for(Lookup.configs(event, **exclusions))
-        @fallback = fallback_for(@parts.first.config) unless @vm
-        reason = obstacle(target)
+        @parts = []
+        resolve(event, **exclusions) unless @vm
+        reason = Simulation.obstacle(self, target) || obstacle(target)
         raise Refusal.error(key, reason) if reason
       end
 
       def hardware? = parts.any? { |part| part.config.kind == :core }
 
       private
+
+      def resolve(event, **exclusions)
+        if Simulation.on?
+          @simulated = Simulation.columns(Lookup.encode(event, **exclusions).first)
+        elsif !LINUX && Native.cpu_clock?(event)
+          @fallback = :cpu_time
+        else
+          @parts = parts_for(Lookup.configs(event, **exclusions))
+          @fallback = fallback_for(@parts.first.config)
+        end
+      end
 
       def parts_for(configs)
         return configs.map { |config| Part.new(config, 0) } unless configs.first.kind == :core
@@ -40,16 +51,22 @@ module PerfCounters
         end
       end
 
-      def asks_user_access?(pmu) = RUBY_PLATFORM.start_with?("aarch64") && File.exist?("#{Host::DEVICES}/#{pmu}/format/rdpmc")
+      def asks_user_access?(pmu) = Host.arm? && File.exist?("#{Host::DEVICES}/#{pmu}/format/rdpmc")
 
       def fallback_for(config) = (FALLBACKS[config.config] if config.kind == :software && !config.exclude_user)
 
       def obstacle(target)
         if vm && vm != :wall_time && !target.in_this_vm?
-          "it is a counter of this Ruby, which can't see into other processes. Drop pid:, cpu: or subprocesses:."
+          "it is a counter of this Ruby, which can't see into other processes. Count it inside the one that has it."
         elsif vm == :allocations && Ractor.current != Ractor.main
           "Ruby has one count for all Ractors, so it can be taken in the main Ractor only."
-        elsif target.this_thread? && (vm.nil? || vm == :allocations) && Host.unpinnable_thread?
+        else
+          native_obstacle(target)
+        end
+      end
+
+      def native_obstacle(target)
+        if target.this_thread? && (vm.nil? || vm == :allocations) && Host.unpinnable_thread?
           "Ruby 3.3 moves this M:N thread between native threads. " \
             "Use Ruby 3.4 or later, or a thread of the main Ractor without RUBY_MN_THREADS."
         elsif parts.any? { |part| part.config.exclude_kernel && Lookup.kernel_only?(part.config) }

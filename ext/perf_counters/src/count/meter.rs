@@ -1,23 +1,26 @@
-//! All that is open for one plan: the kernel's events and the VM's counters, in one snapshot.
+//! All that is open for one plan: the kernel's events, the VM's counters and the simulator, in one snapshot.
 
 use magnus::rb_sys::AsRawValue;
 use magnus::{Error, RArray, Ruby, Value, prelude::*};
-use perf_kernel::count::{Collector, Kind, Reading, Target};
+use perf_kernel::callgrind::{COLUMNS, Simulator};
+use perf_kernel::count::{Collector, Kind, Reading, Source, Target};
 use rb_sys::VALUE;
 
 use super::plan::{self, Wanted};
 use super::vm::{Vm, VmCounter};
 
-#[derive(Clone, Copy)]
 enum Output {
     Kernel(usize),
     Vm(VmCounter),
+    Simulated(Vec<usize>),
 }
 
-/// Its snapshot is the collector's words, and then the VM's.
+/// Its snapshot is the collector's words, then the VM's, then the simulator's.
 pub struct Meter {
     pub collector: Collector,
-    pub vm: Option<Vm>,
+    vm: Option<Vm>,
+    simulator: Option<Simulator>,
+    words: usize,
     /// A frozen Array, with a key for each output. Whoever holds the meter marks it.
     pub keys: VALUE,
     /// Whether it counts the thread that opened it, and nothing else.
@@ -39,6 +42,7 @@ impl Meter {
                     outputs.push(Output::Vm(counter));
                     counters.push(counter);
                 }
+                Wanted::Simulated(words) => outputs.push(Output::Simulated(words)),
             }
         }
         let keys = plan.funcall::<_, _, RArray>("keys", ())?;
@@ -49,13 +53,44 @@ impl Meter {
             plan::refusal(ruby, plan, outputs.iter().position(is_culprit).unwrap_or(0), failure)
         })?;
         let vm = (!counters.is_empty()).then(|| Vm::new(ruby, &counters, target == Target::Thread));
+        let simulated = outputs.iter().position(|output| matches!(output, Output::Simulated(_)));
+        let simulator = simulated.map(|index| plan::simulator(ruby, plan, index, &target)).transpose()?;
+
+        let words =
+            collector.words() + vm.as_ref().map_or(0, |_| Vm::WORDS) + simulator.as_ref().map_or(0, |_| COLUMNS.len());
         let is_personal = target == Target::Thread && !collector.has(Kind::Uncore);
-        Ok(Self { collector, vm, keys: keys.as_raw(), is_personal, outputs })
+        Ok(Self { collector, vm, simulator, words, keys: keys.as_raw(), is_personal, outputs })
     }
 
     #[inline]
     pub fn words(&self) -> usize {
-        self.collector.words() + if self.vm.is_some() { Vm::WORDS } else { 0 }
+        self.words
+    }
+
+    /// The part of a snapshot that is taken before the collector's.
+    #[inline(always)]
+    pub fn read_before(&self, ruby: &Ruby, words: &mut [u64]) -> Result<(), Error> {
+        self.vm.as_ref().map_or(Ok(()), |vm| vm.read_start(ruby, &mut words[self.collector.words()..]))?;
+        self.read_simulator(words);
+        Ok(())
+    }
+
+    /// The part of a snapshot that is taken after the collector's.
+    #[inline(always)]
+    pub fn read_after(&self, ruby: &Ruby, words: &mut [u64]) -> Result<(), Error> {
+        self.read_simulator(words);
+        self.vm.as_ref().map_or(Ok(()), |vm| vm.read_end(ruby, &mut words[self.collector.words()..]))
+    }
+
+    #[inline(always)]
+    fn read_simulator(&self, words: &mut [u64]) {
+        self.simulator.as_ref().inspect(|simulator| simulator.read(&mut words[self.words - COLUMNS.len()..]));
+    }
+
+    /// Stops the counts for good. Called on the counted thread as it ends.
+    pub fn freeze(&self) {
+        self.collector.freeze();
+        self.simulator.as_ref().inspect(|simulator| simulator.freeze());
     }
 
     /// A reading for each key, from the sum of the differences between snapshots.
@@ -64,6 +99,10 @@ impl Meter {
         self.outputs.iter().map(move |output| match *output {
             Output::Kernel(request) => self.collector.reading(request, total),
             Output::Vm(counter) => counter.reading(&total[self.collector.words()..]),
+            Output::Simulated(ref words) => {
+                let costs = &total[self.words - COLUMNS.len()..];
+                Reading::whole(words.iter().fold(0, |sum, &word| costs[word].saturating_add(sum)), Source::Simulated)
+            }
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Reads Ruby's `Plan`, and hands it a failure to explain.
 
-use magnus::{Error, RArray, Ruby, Symbol, Value, prelude::*};
+use magnus::{Error, RArray, RModule, Ruby, Symbol, Value, prelude::*};
+use perf_kernel::callgrind::{COLUMNS, Simulator};
 use perf_kernel::count::{Cause, Failure, Kind, Member, Request, Target, Usage};
 
 use super::vm::VmCounter;
@@ -11,6 +12,8 @@ use crate::event_config;
 pub enum Wanted {
     Kernel(Request),
     Vm(VmCounter),
+    /// The sum of these words of the simulator's snapshot.
+    Simulated(Vec<usize>),
 }
 
 /// Has Ruby check the arguments of `measure`, and resolve their events.
@@ -20,8 +23,14 @@ pub fn parse(ruby: &Ruby, arguments: &[Value]) -> Result<Value, Error> {
 
 pub fn wanted(ruby: &Ruby, plan: Value) -> Result<Vec<Wanted>, Error> {
     let read = |entry: Value| {
-        let counter = choice(ruby, entry, "vm", &VmCounter::NAMES)?;
-        counter.map_or_else(|| request(ruby, entry).map(Wanted::Kernel), |counter| Ok(Wanted::Vm(counter)))
+        if let Some(counter) = choice(ruby, entry, "vm", &VmCounter::NAMES)? {
+            Ok(Wanted::Vm(counter))
+        } else if let Some(names) = entry.funcall::<_, _, Option<Vec<String>>>("simulated", ())? {
+            let is_named = |&word: &usize| names.iter().any(|name| name == COLUMNS[word]);
+            Ok(Wanted::Simulated((0..COLUMNS.len()).filter(is_named).collect()))
+        } else {
+            request(ruby, entry).map(Wanted::Kernel)
+        }
     };
     plan.funcall::<_, _, RArray>("entries", ())?.into_iter().map(read).collect()
 }
@@ -33,12 +42,18 @@ pub fn target(plan: Value) -> Result<Target, Error> {
     if let Some(cpus) = target.funcall("cpus", ())? {
         return Ok(Target::Cpus(cpus));
     }
-    Ok(match pid {
-        Some(pid) if target.funcall("from_exec", ())? => Target::Command(pid),
+    Ok(match subprocesses {
+        _ if target.funcall("commands", ())? => Target::Commands,
         _ if target.funcall("all_threads", ())? => Target::Process { pid, subprocesses },
-        _ if subprocesses => Target::ThreadAndSubprocesses,
-        _ => Target::Thread,
+        true => Target::ThreadAndSubprocesses,
+        false => Target::Thread,
     })
+}
+
+/// The simulator, or the exception for the plan's entry at `index` if it doesn't answer.
+pub fn simulator(ruby: &Ruby, plan: Value, index: usize, target: &Target) -> Result<Simulator, Error> {
+    let directory = gem_constant::<RModule>(ruby, "Simulation")?.const_get("DIRECTORY")?;
+    Simulator::new(directory, *target == Target::Thread).ok_or_else(|| explain(ruby, plan, index, "no_dump", None))
 }
 
 /// The exception for a failure of the plan's entry at `index`.
@@ -50,6 +65,10 @@ pub fn refusal(ruby: &Ruby, plan: Value, index: usize, failure: Failure) -> Erro
         Cause::NotOnTheseCpus => ("not_on_these_cpus", libc::ENOENT),
         Cause::Restless => ("restless", libc::EAGAIN),
     };
+    explain(ruby, plan, index, cause, Some(errno))
+}
+
+fn explain(ruby: &Ruby, plan: Value, index: usize, cause: &str, errno: Option<i32>) -> Error {
     let exception = plan.funcall("refusal", (index, ruby.to_symbol(cause), errno));
     exception.map_or_else(|error| error, |exception: magnus::Exception| exception.into())
 }

@@ -201,7 +201,7 @@ impl Shelf {
     fn retire(&self) {
         let entries = std::mem::take(&mut *lock(&self.entries));
         let in_use = entries.iter().filter(|entry| entry.users > 0 && entry.meter.is_personal);
-        in_use.for_each(|entry| entry.meter.collector.freeze());
+        in_use.for_each(|entry| entry.meter.freeze());
     }
 }
 

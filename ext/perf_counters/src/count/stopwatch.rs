@@ -61,7 +61,7 @@ impl<'a> Running<'a> {
     pub fn start_lap(&mut self, ruby: &Ruby) -> Result<(), Error> {
         // SAFETY: the loan knows the owner.
         let reader = unsafe { self.meter().collector.reader_unchecked(self.loan.on_owner()) };
-        self.start_vm(ruby)?;
+        self.meter().read_before(ruby, self.start)?;
         reader.inspect(|reader| reader.read_start(self.start));
         Ok(())
     }
@@ -71,7 +71,7 @@ impl<'a> Running<'a> {
         // SAFETY: the loan knows the owner.
         let reader = unsafe { self.meter().collector.reader_unchecked(self.loan.on_owner()) };
         reader.inspect(|reader| reader.read_end(self.end));
-        self.end_vm(ruby)
+        self.finish_lap(ruby)
     }
 
     /// A whole lap, with less between its snapshots. Nothing here needs dropping while `body` runs, so it may longjmp.
@@ -81,25 +81,18 @@ impl<'a> Running<'a> {
     /// This must be the thread that took out the loan.
     #[inline(always)]
     pub unsafe fn lap(&mut self, ruby: &Ruby, body: impl FnOnce()) -> Result<(), Error> {
-        self.start_vm(ruby)?;
+        self.meter().read_before(ruby, self.start)?;
         // SAFETY: only a shelf's own thread borrows from it.
         match unsafe { self.meter().collector.reader_unchecked(true) } {
             Some(reader) => reader.around(self.start, self.end, body),
             None => body(),
         }
-        self.end_vm(ruby)
+        self.finish_lap(ruby)
     }
 
     #[inline(always)]
-    fn start_vm(&mut self, ruby: &Ruby) -> Result<(), Error> {
-        let Meter { vm, collector, .. } = self.meter();
-        vm.as_ref().map_or(Ok(()), |vm| vm.read_start(ruby, &mut self.start[collector.words()..]))
-    }
-
-    #[inline(always)]
-    fn end_vm(&mut self, ruby: &Ruby) -> Result<(), Error> {
-        let Meter { vm, collector, .. } = self.meter();
-        vm.as_ref().map_or(Ok(()), |vm| vm.read_end(ruby, &mut self.end[collector.words()..]))?;
+    fn finish_lap(&mut self, ruby: &Ruby) -> Result<(), Error> {
+        self.meter().read_after(ruby, self.end)?;
         accumulate(self.total, self.start, self.end);
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Collector {
             if let Some(group) = group {
                 let range = words..words + Group::words(group.size());
                 words = range.end;
-                let counts_caller = draft.key.site.pid == 0;
+                let counts_caller = draft.key.site.pid == 0 && *target != Target::Commands;
                 slots.push(Slot {
                     group,
                     words: range,

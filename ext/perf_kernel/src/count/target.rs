@@ -5,6 +5,7 @@ use std::fs;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 
+use super::usage::Whom;
 use crate::sys::{self, Errno, Result};
 
 /// Whom to count.
@@ -21,8 +22,8 @@ pub enum Target {
         /// Whether to add the processes that it starts.
         subprocesses: bool,
     },
-    /// A process that is about to exec, from then on, with everything that it starts.
-    Command(i32),
+    /// The commands that the calling thread starts, each from its exec, with everything that they start.
+    Commands,
     /// Everything on these CPUs.
     Cpus(Vec<i32>),
 }
@@ -87,16 +88,18 @@ impl Target {
                 let site = |thread| Site::task(if thread == caller { 0 } else { thread }, inherit);
                 threads(pid)?.into_iter().map(site).collect()
             }
-            Self::Command(pid) => vec![Site::task(pid, Inherit::EverythingFromExec)],
+            // The event stays off here, where there is no exec. A child's copy of it comes on.
+            Self::Commands => vec![Site::task(0, Inherit::EverythingFromExec)],
             Self::Cpus(ref cpus) => cpus.iter().copied().map(Site::cpu).collect(),
         })
     }
 
-    /// Whom getrusage would have to be asked about, if it can be: a thread, or else this process.
-    pub(super) fn accountable(&self) -> Option<Option<i32>> {
+    /// Whom getrusage would have to be asked about, if it can be.
+    pub(super) fn accountable(&self) -> Option<Whom> {
         match self {
-            Self::Thread => Some(Some(sys::thread_id())),
-            Self::Process { pid: None, subprocesses: false } => Some(None),
+            Self::Thread => Some(Whom::Thread(sys::thread_id())),
+            Self::Process { pid: None, subprocesses: false } => Some(Whom::Process),
+            Self::Commands => Some(Whom::Children),
             _ => None,
         }
     }

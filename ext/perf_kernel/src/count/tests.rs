@@ -84,7 +84,7 @@ fn rusage_stands_in_where_perf_is_refused() {
 fn rusage_does_not_stand_in_for_another_process() {
     fake::on_open(|_| Err(Errno(libc::EPERM)));
     let requests = [Request { fallback: Some(Usage::Faults), ..faults() }];
-    let failure = Collector::open(&requests, &Target::Command(1), true).unwrap_err();
+    let failure = Collector::open(&requests, &Target::Process { pid: Some(1), subprocesses: false }, true).unwrap_err();
     assert_eq!(failure, Failure { request: 0, cause: Cause::Refused(Errno(libc::EPERM)) });
 }
 

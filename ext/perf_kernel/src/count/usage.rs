@@ -23,10 +23,19 @@ pub enum Usage {
 
 pub const WORDS: usize = 5;
 
-/// Reads the usage of one thread, or of this process.
+/// Whose usage it is.
+#[derive(Clone, Copy, Debug)]
+pub enum Whom {
+    Thread(i32),
+    Process,
+    /// The children that have been waited for: the sum of what wait4(2) says of each.
+    Children,
+}
+
+/// Reads someone's usage.
 #[derive(Debug)]
 pub struct Accountant {
-    thread: Option<i32>,
+    whom: Whom,
     needs_clock: bool,
     needs_counts: bool,
     /// What the thread had used when it ended.
@@ -34,9 +43,9 @@ pub struct Accountant {
 }
 
 impl Accountant {
-    pub fn new(thread: Option<i32>, wanted: &[Usage]) -> Self {
+    pub fn new(whom: Whom, wanted: &[Usage]) -> Self {
         Self {
-            thread,
+            whom,
             needs_clock: wanted.contains(&Usage::CpuTime),
             needs_counts: wanted.iter().any(|&usage| usage != Usage::CpuTime),
             last: OnceLock::new(),
@@ -48,10 +57,11 @@ impl Accountant {
         if let Some(&last) = self.last.get() {
             return last;
         }
-        let counts = || match self.thread {
-            None => rusage(libc::RUSAGE_SELF),
-            Some(_) if on_owner => rusage(libc::RUSAGE_THREAD),
-            Some(thread) => from_proc(thread),
+        let counts = || match self.whom {
+            Whom::Thread(_) if on_owner => rusage(libc::RUSAGE_THREAD).map(counts),
+            Whom::Thread(thread) => from_proc(thread),
+            Whom::Process => rusage(libc::RUSAGE_SELF).map(counts),
+            Whom::Children => rusage(libc::RUSAGE_CHILDREN).map(counts),
         };
         let [minor, major, switches] = self.needs_counts.then(counts).flatten().unwrap_or([UNKNOWN; 3]);
         let time = self.needs_clock.then(|| self.cpu_time()).flatten().unwrap_or(UNKNOWN);
@@ -63,19 +73,27 @@ impl Accountant {
         _ = self.last.set(self.read(true));
     }
 
-    /// rusage has times too, but only as fine as the scheduler's tick.
+    /// rusage has times too, but for a running thread only as fine as the scheduler's tick.
     fn cpu_time(&self) -> Option<u64> {
-        // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
-        sys::clock(self.thread.map_or(libc::CLOCK_PROCESS_CPUTIME_ID, |thread| !thread << 3 | 6))
+        let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1_000;
+        match self.whom {
+            // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
+            Whom::Thread(thread) => sys::clock(!thread << 3 | 6),
+            Whom::Process => sys::clock(libc::CLOCK_PROCESS_CPUTIME_ID),
+            Whom::Children => rusage(libc::RUSAGE_CHILDREN).map(|r| nanoseconds(r.ru_utime) + nanoseconds(r.ru_stime)),
+        }
     }
 }
 
-fn rusage(who: i32) -> Option<[u64; 3]> {
+fn rusage(who: i32) -> Option<libc::rusage> {
     // SAFETY: it is all integers.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     // SAFETY: `usage` is valid for writing.
-    let ok = unsafe { libc::getrusage(who, &mut usage) } == 0;
-    ok.then_some([usage.ru_minflt, usage.ru_majflt, usage.ru_nvcsw + usage.ru_nivcsw].map(|count| count as u64))
+    (unsafe { libc::getrusage(who, &mut usage) } == 0).then_some(usage)
+}
+
+fn counts(usage: libc::rusage) -> [u64; 3] {
+    [usage.ru_minflt, usage.ru_majflt, usage.ru_nvcsw + usage.ru_nivcsw].map(|count| count as u64)
 }
 
 /// The same numbers for another thread, which getrusage can't give.

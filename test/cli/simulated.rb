@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+# Runs under `perf_counters simulate`, and prints what it counted.
+
+require "json"
+require_relative "../../lib/perf_counters/namespaced"
+require_relative "../support/known_work"
+
+def least(event = :instructions, **options, &) = Array.new(3) { PerfCounters.measure(event, **options, &)[event] }.min
+def work(steps = 10_000) = KnownWork.spin(steps)
+
+GC.disable
+return print(least { work }) if ARGV.any?
+
+results = { spawned: IO.popen([RbConfig.ruby, "--disable-gems", __FILE__, "worker"], &:read).to_i }
+results[:steps] = [0, 1_000, 2_000, 10_000].map { |steps| least { work(steps) } }
+results[:branches] = least(:branches) { work }
+results[:memory] = [16, 48].map { |mib| ("x" * (mib << 20)).then { |text| least(:cache_misses) { text.include?("y") } } }
+
+inner = []
+results[:outer] = least { inner << PerfCounters.measure(:instructions) { work }[:instructions] }
+results[:inner] = inner.min
+
+results[:in_thread] = Thread.new { least { work } }.value
+results[:beside_thread] = least { Thread.new { work }.join }
+results[:all_threads] = least(threads: :all) { Thread.new { work }.join }
+
+measurement = PerfCounters::Measurement.new(:instructions)
+Thread.new { measurement.start && work }.join
+Thread.new { work }.join
+results[:ended_thread] = measurement.stop[:instructions]
+results[:source] = measurement.readings[:instructions].source
+
+results[:forked] = IO.popen("-") { |child| child ? child.read.to_i : print(least { work }) }
+results[:stat] = PerfCounters.stat { work }.to_h
+results[:available] = %w[instructions:k instructions:uk gc_time cs].map { |event| PerfCounters.available?(event) }
+puts JSON.generate(results)
