@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+require_relative "portable/stopwatch"
+
+# What stands in for the extension off Linux, in plain Ruby: the VM's counters and the clocks, and no perf events.
+module PerfCounters
+  # Linux's numbers, so that the event constants are the same everywhere.
+  module Native
+    def self.numbered(*names) = names.each_with_index.to_h.freeze
+    private_class_method :numbered
+
+    TYPES = numbered(:HARDWARE, :SOFTWARE, :TRACEPOINT, :HW_CACHE, :RAW, :BREAKPOINT)
+    HARDWARE = numbered(:CPU_CYCLES, :INSTRUCTIONS, :CACHE_REFERENCES, :CACHE_MISSES, :BRANCH_INSTRUCTIONS,
+                        :BRANCH_MISSES, :BUS_CYCLES, :STALLED_CYCLES_FRONTEND, :STALLED_CYCLES_BACKEND, :REF_CPU_CYCLES)
+    SOFTWARE = numbered(:CPU_CLOCK, :TASK_CLOCK, :PAGE_FAULTS, :CONTEXT_SWITCHES, :CPU_MIGRATIONS, :PAGE_FAULTS_MIN,
+                        :PAGE_FAULTS_MAJ, :ALIGNMENT_FAULTS, :EMULATION_FAULTS, :DUMMY, :BPF_OUTPUT)
+    ON_VALGRIND = false
+
+    # Whether the event is one that a CPU clock can serve.
+    def self.cpu_clock?(event)
+      numbers = event.is_a?(Counter) ? [event.type, event.value] : GenericEvents.find(EventName.new(event).folded)
+      defined?(Process::CLOCK_THREAD_CPUTIME_ID) && [Event::TASK_CLOCK, Event::CPU_CLOCK].any? { _1.to_a.drop(1) == numbers }
+    end
+
+    def self.probe(plan)
+      Stopwatch.new(plan)
+      false
+    end
+  end
+
+  def self.measure(*arguments, &block)
+    raise Bad.argument("measure needs a block: PerfCounters.measure(:allocations) { work }") unless block
+
+    Native::Stopwatch.new(Plan.parse(*arguments)).lap(&block).counts
+  end
+
+  def self.release = nil
+
+  # The methods that are native on Linux.
+  class Measurement
+    def start
+      @stopwatch = Native::Stopwatch.new(Plan.parse(@options))
+      @stopwatch.resume
+    end
+
+    def read = report(running(:read).split)
+    def pause = running(:pause).pause
+    def resume = running(:resume).resume
+
+    def stop
+      return unless @stopwatch&.in_this_process?
+
+      @stopwatch.pause
+      report(@stopwatch).tap { @stopwatch = nil }
+    end
+
+    private
+
+    def around(&) = report(Native::Stopwatch.new(Plan.parse(@options)).lap(&))
+
+    def running(method)
+      return @stopwatch if @stopwatch&.in_this_process?
+
+      raise StateError, "can't #{method} a measurement that is not running in this process: call start first"
+    end
+
+    def report(stopwatch)
+      @last_readings = [stopwatch.counts, stopwatch.details]
+      @last_readings.first.dup
+    end
+
+    def last_readings = @last_readings || [{}, []]
+  end
+end
