@@ -51,7 +51,7 @@ class TestCase < Minitest::Test
   def assert_faults(pages, count) = assert_includes(pages..(pages + (defined?(RBS::Test) ? 400 : 25)), count)
 
   # Events that all count instructions, yet need a counter each: the guest's PMU ignores the top bits of a raw config.
-  def instruction_events(size) = Array.new(size) { |n| PerfCounters::Counter.new(:"instructions#{n}", 4, 8 | (n << 32)) }
+  def instruction_events(size) = Array.new(size) { PerfCounters::Counter.new(:"instructions#{_1}", 4, 8 | (_1 << 32)) }
 
   # RBS's run-time check would refuse some bad input before the gem could.
   def assert_bad_input(message, &)

@@ -39,7 +39,8 @@ module PerfCounters
     def paranoid
       level = Host.paranoid or return moot("This kernel has no kernel.perf_event_paranoid.")
       error = refusal("dummy:u") || refusal("dummy:uk") || refusal("dummy:uk", cpu: CpuList.select(:all).first)
-      return moot("It is #{level}, but perf is refused before that matters.") if error && error.errno != Errno::EACCES::Errno
+      refused_otherwise = error && error.errno != Errno::EACCES::Errno
+      return moot("It is #{level}, but perf is refused before that matters.") if refused_otherwise
 
       verdict(error, "It is #{level}, and this process may count the kernel and whole CPUs.")
     end
@@ -74,7 +75,7 @@ module PerfCounters
 
     def user_space_obstacle
       if Sysfs.new(Host::DEVICES).hybrid?
-        ["This CPU has several kinds of core, whose counts only read(2) can join.", "Nothing to do: counts are as true."]
+        ["This CPU has several kinds of core, whose counts only read(2) can join.", "Counts are as true all the same."]
       elsif !Host.arm?
         ["The kernel forbids rdpmc, so each read is a system call.",
          "Allow it: echo 1 | sudo tee #{Host::DEVICES}/cpu/rdpmc"]

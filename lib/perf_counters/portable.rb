@@ -19,7 +19,8 @@ module PerfCounters
     # Whether the event is one that a CPU clock can serve.
     def self.cpu_clock?(event)
       numbers = event.is_a?(Counter) ? [event.type, event.value] : GenericEvents.find(EventName.new(event).folded)
-      defined?(Process::CLOCK_THREAD_CPUTIME_ID) && [Event::TASK_CLOCK, Event::CPU_CLOCK].any? { _1.to_a.drop(1) == numbers }
+      clocks = [Event::TASK_CLOCK, Event::CPU_CLOCK].map { |clock| [clock.type, clock.value] }
+      defined?(Process::CLOCK_THREAD_CPUTIME_ID) && clocks.include?(numbers)
     end
 
     def self.probe(plan)

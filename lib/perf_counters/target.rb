@@ -4,6 +4,7 @@ module PerfCounters
   # Whom to count: the options `threads:`, `subprocesses:`, `pid:` and `cpu:`, checked.
   class Target
     OPTIONS = %i[threads subprocesses pid cpu].freeze
+    THREADS = [nil, :current, :all].freeze
     PIDS = (1...(2**31))
 
     attr_reader :all_threads, :subprocesses, :pid, :cpus, :commands
@@ -30,9 +31,8 @@ module PerfCounters
     private
 
     def check_values(threads, subprocesses, pid)
-      unless threads in nil | :current | :all
-        raise Bad.argument("threads: is :current or :all, not #{threads.inspect}")
-      end
+      raise Bad.argument("threads: is :current or :all, not #{threads.inspect}") unless THREADS.include?(threads)
+
       unless subprocesses in nil | true | false
         raise Bad.argument("subprocesses: is true or false, not #{subprocesses.inspect}")
       end

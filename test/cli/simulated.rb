@@ -10,12 +10,15 @@ def least(event = :instructions, **options, &) = Array.new(3) { PerfCounters.mea
 def work(steps = 10_000) = KnownWork.spin(steps)
 
 GC.disable
-return print(least { work }) if ARGV.any?
+if ARGV.any?
+  print(least { work })
+  exit
+end
 
 results = { spawned: IO.popen([RbConfig.ruby, "--disable-gems", __FILE__, "worker"], &:read).to_i }
 results[:steps] = [0, 1_000, 2_000, 10_000].map { |steps| least { work(steps) } }
 results[:branches] = least(:branches) { work }
-results[:memory] = [16, 48].map { |mib| ("x" * (mib << 20)).then { |text| least(:cache_misses) { text.include?("y") } } }
+results[:memory] = [16, 48].map { |mib| "x" * (mib << 20) }.map { |text| least(:cache_misses) { text.include?("y") } }
 
 inner = []
 results[:outer] = least { inner << PerfCounters.measure(:instructions) { work }[:instructions] }

@@ -103,14 +103,17 @@ class StatCommandTest < TestCase
   def stat(*arguments) = JSON.parse(run_cli("stat", "--json", *arguments).err)
 
   def touching(pages, more = "")
-    [RbConfig.ruby, "--disable-gems", "-r#{ROOT}/test/support/known_work", "-e", "KnownWork.touch_pages(#{pages}); #{more}"]
+    script = "KnownWork.touch_pages(#{pages}); #{more}"
+    [RbConfig.ruby, "--disable-gems", "-r#{ROOT}/test/support/known_work", "-e", script]
   end
 
   # The worker touches 5,000 pages for each line that it reads.
   def watching_a_worker
-    IO.popen(touching(0, "$stdout.sync = true; puts; (KnownWork.touch_pages(5_000); puts) while gets"), "r+") do |worker|
+    command = touching(0, "$stdout.sync = true; puts; (KnownWork.touch_pages(5_000); puts) while gets")
+    IO.popen(command, "r+") do |worker|
       worker.gets
-      Open3.popen3(RbConfig.ruby, "-I", LIB, EXE, "stat", "--json", "-e", "faults", "-p", worker.pid.to_s) do |*, err, waiter|
+      arguments = %W[stat --json -e faults -p #{worker.pid}]
+      Open3.popen3(RbConfig.ruby, "-I", LIB, EXE, *arguments) do |*, err, waiter|
         # Trying the event opens it only for a moment.
         seen = 0
         seen = perf_descriptors(waiter.pid).positive? && sleep(0.1) ? seen + 1 : 0 while seen < 5 && waiter.alive?

@@ -36,7 +36,7 @@ class CompatibilityTest < TestCase
   end
 
   def test_constants_have_the_numbers_of_the_kernel_headers
-    header = File.exist?("/usr/include/linux/perf_event.h") ? File.read("/usr/include/linux/perf_event.h") : skip("no headers")
+    header = internal(:Host).read("/usr/include/linux/perf_event.h") || skip("the kernel's headers are not installed")
     counters = (PerfCounters::Event.constants - [:Type]).to_h { [_1, PerfCounters::Event.const_get(_1)] }
 
     assert_equal 21, counters.size
@@ -61,6 +61,8 @@ class CompatibilityTest < TestCase
   end
 
   def test_the_namespaced_entry_adds_no_aliases
-    assert_equal "[nil, nil]", run_ruby("-rperf_counters/namespaced", "-e", "print [defined?(Event), defined?(Counter)]").out
+    run = run_ruby("-rperf_counters/namespaced", "-e", "print [defined?(Event), defined?(Counter)]")
+
+    assert_equal "[nil, nil]", run.out
   end
 end

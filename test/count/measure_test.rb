@@ -9,7 +9,7 @@ class MeasureTest < TestCase
     counts = without_gc { PerfCounters.measure(:page_faults, :page_faults_min, :page_faults_maj) { touch_pages(400) } }
 
     assert_faults 400, counts[:page_faults]
-    assert_equal({ page_faults: counts[:page_faults], page_faults_min: counts[:page_faults], page_faults_maj: 0 }, counts)
+    assert_equal({ page_faults_min: counts[:page_faults], page_faults_maj: 0 }, counts.except(:page_faults))
   end
 
   def test_keys_are_as_typed_and_in_the_order_asked
@@ -48,7 +48,10 @@ class MeasureTest < TestCase
           PerfCounters.measure(events:) { touch_pages(10) }
         end
       end
-      wrong.reject! { _1.values.all?(&:positive?) && _1[:page_faults] >= 10 && _1[:page_faults] == _1[:page_faults_min] }
+      wrong.reject! do |counts|
+        faults = counts[:page_faults]
+        counts.values.all?(&:positive?) && faults >= 10 && faults == counts[:page_faults_min]
+      end
 
       assert_empty wrong, events.inspect
     end

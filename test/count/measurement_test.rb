@@ -58,7 +58,9 @@ class MeasurementTest < TestCase
     assert_nil @measurement.stop
     assert_empty @measurement.readings
     %i[read pause resume].each do |method|
-      assert_match(/can't #{method}.*start/, assert_raises(PerfCounters::StateError) { @measurement.send(method) }.message)
+      error = assert_raises(PerfCounters::StateError) { @measurement.send(method) }
+
+      assert_match(/can't #{method}.*start/, error.message)
     end
   end
 

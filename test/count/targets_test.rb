@@ -110,7 +110,8 @@ class TargetsTest < TestCase
     needs_root
     cpu = internal(:CpuList).online.last
     pinned = [needs_program("taskset"), "-c", cpu.to_s, RbConfig.ruby, "-r#{ROOT}/test/support/known_work"]
-    measurements = [cpu, [cpu], :all].map { PerfCounters::Measurement.new(:page_faults, :cpu_clock, :wall_time, cpu: _1) }
+    events = %i[page_faults cpu_clock wall_time]
+    measurements = [cpu, [cpu], :all].map { PerfCounters::Measurement.new(events:, cpu: _1) }
     measurements.each(&:start)
     system(*pinned, "-e", "KnownWork.touch_pages(20_000)", exception: true)
     measurements.each(&:pause)

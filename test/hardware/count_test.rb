@@ -95,7 +95,9 @@ class HardwareCountTest < TestCase
 
   def test_all_threads
     expected = instructions { spin(300_000) }
-    counts = PerfCounters.measure(:instructions, threads: :all) { Array.new(3) { Thread.new { spin(100_000) } }.each(&:join) }
+    counts = PerfCounters.measure(:instructions, threads: :all) do
+      Array.new(3) { Thread.new { spin(100_000) } }.each(&:join)
+    end
 
     assert_in_epsilon expected, counts[:instructions], 0.05
   end
@@ -159,7 +161,9 @@ class HardwareCountTest < TestCase
   end
 
   def test_an_ordinary_user_at_each_paranoid_level
-    keys = [3, 2].map { |level| with_sysctl("perf_event_paranoid", level) { as_nobody { PerfCounters.measure {}.keys } } }
+    keys = [3, 2].map do |level|
+      with_sysctl("perf_event_paranoid", level) { as_nobody { PerfCounters.measure {}.keys } }
+    end
 
     assert_equal [%i[task_clock page_faults], %i[instructions cycles]], keys.map { _1.first(2) }
   end

@@ -52,7 +52,8 @@ class HardwareStatTest < TestCase
 
   def test_a_commands_instructions_agree_with_perf
     command = [RbConfig.ruby, "--disable-gems", "-e", "system('true'); 100_000.times { _1.to_s }"]
-    ours = JSON.parse(run_cli("stat", "-e", "instructions:u", "--json", "--", *command).err).dig("counts", "instructions:u")
+    report = run_cli("stat", "-e", "instructions:u", "--json", "--", *command).err
+    ours = JSON.parse(report).dig("counts", "instructions:u")
     theirs = run_command(needs_program("perf"), "stat", "-x,", "-e", "instructions:u", "--", *command).err.to_i
 
     assert_in_epsilon theirs, ours, 0.01

@@ -29,8 +29,11 @@ class StatTest < TestCase
   end
 
   def test_it_raises_before_the_block_only_if_nothing_is_left
-    assert_equal :missing, assert_raises(PerfCounters::UnavailableError) { PerfCounters.stat(NO_SUCH_PMU) { flunk } }.event
-    assert_match(/no process/, assert_raises(PerfCounters::UnavailableError) { PerfCounters.stat(pid: (2**22) + 1) { flunk } }.message)
+    no_event = assert_raises(PerfCounters::UnavailableError) { PerfCounters.stat(NO_SUCH_PMU) { flunk } }
+    no_target = assert_raises(PerfCounters::UnavailableError) { PerfCounters.stat(pid: (2**22) + 1) { flunk } }
+
+    assert_equal :missing, no_event.event
+    assert_match(/no process/, no_target.message)
     assert_raises(PerfCounters::UnknownEventError) { PerfCounters.stat(:page_faults, :page_fualts) { flunk } }
   end
 

@@ -56,6 +56,7 @@ module PerfCounters
 
       def snapshot(words) = @counters.each_index { |index| words[index] = read(@counters[index]) }
 
+      # Ruby can't read another thread's clock.
       def read(counter)
         case counter
         when :allocations then GC.stat(:total_allocated_objects)
@@ -63,7 +64,7 @@ module PerfCounters
         when :gc_time then GC.total_time if GC.measure_total_time
         when :wall_time then now(Process::CLOCK_MONOTONIC)
         when :process_time then now(Process::CLOCK_PROCESS_CPUTIME_ID)
-        when :thread_time then now(Process::CLOCK_THREAD_CPUTIME_ID) if Thread.current == @thread # Ruby can't read another's
+        when :thread_time then now(Process::CLOCK_THREAD_CPUTIME_ID) if Thread.current == @thread
         end
       end
 

@@ -16,7 +16,7 @@ module PerfCounters
         @readings = medians(runs)
         @counts = values(@readings)
         @derived = metrics.filter_map { |metric, words| metric.value(@counts)&.then { [metric, _1, words] } }
-        @metrics = @derived.to_h { |metric, value| [metric.name, value] }
+        @metrics = @derived.to_h { |metric, value, _words| [metric.name, value] }
         @user_only = mark_user_only ? entries.keys.select { |key| user_only?(key) } : []
       end
 
@@ -46,7 +46,7 @@ module PerfCounters
       end
 
       def line(key)
-        name = @user_only.include?(key) && !key.match?(/[:\/]u\z/i) ? "#{key}:u" : key.to_s
+        name = @user_only.include?(key) && !key.match?(%r{[:/]u\z}i) ? "#{key}:u" : key.to_s
         Text::Line.new(name, @readings[key], runs.filter_map { _1[key] }, @entries[key], remarks(key))
       end
 

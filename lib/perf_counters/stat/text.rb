@@ -31,13 +31,15 @@ module PerfCounters
       # The number and its unit.
       def amount(line)
         value = line.reading&.value or return ["not counted", ""]
-        config = line.entry.parts.first&.config
-        number, unit =
-          if config&.scale || config&.unit then [Quantity.number(value * (config.scale || 1)), config.unit]
-          else
-            Quantity.format(line.entry.fallback == :cpu_time ? :nanoseconds : line.entry.vm, value).split
-          end
+        number, unit = in_unit(value, line.entry)
         ["#{"~" if value.is_a?(Float)}#{number}", unit]
+      end
+
+      def in_unit(value, entry)
+        config = entry.parts.first&.config
+        return [Quantity.number(value * (config.scale || 1)), config.unit] if config&.scale || config&.unit
+
+        Quantity.format(entry.fallback == :cpu_time ? :nanoseconds : entry.vm, value).split
       end
 
       def metric(value, words)
