@@ -28,22 +28,25 @@ app = app_of(steps)
 hook = ->(request) { request.counts }
 many = %i[task_clock page_faults context_switches allocations gc_time wall_time]
 stacks = {
-  "no middleware" => app,
   "on_request" => PerfCounters::Middleware.new(app, on_request: hook),
   "on_request, Server-Timing" => PerfCounters::Middleware.new(app, on_request: hook, server_timing: true),
   "the same with 6 events" => PerfCounters::Middleware.new(app, events: many, on_request: hook, server_timing: true)
 }
 
-rounds = Array.new(2_000) { stacks.to_a.shuffle.to_h.transform_values { |stack| cpu_time { serve(stack) } } }
-bare = median(rounds.map { |round| round["no middleware"] })
-puts RUBY_DESCRIPTION,
-     format("CPU time added to a request of %.2f ms (median of 2,000 interleaved rounds):", bare * 1e3)
-stacks.keys.drop(1).each do |name|
-  added = median(rounds.map { |round| round[name] - round["no middleware"] })
-  puts format("  %-28s %5.1f us  %4.1f%%  (must be under 5%%)", name, added * 1e6, added / bare * 100)
+puts RUBY_DESCRIPTION, "CPU time added to a request (median of 2,000 pairs in random order):"
+# One stack at a time, as in an app: going from one set of events to another costs two system calls more.
+stacks.each do |name, stack|
+  pairs = Array.new(2_000) { [app, stack].shuffle.to_h { |each| [each, cpu_time { serve(each) }] } }
+  bare = median(pairs.map { |pair| pair[app] })
+  added = median(pairs.map { |pair| pair[stack] - pair[app] })
+  puts format("  %-28s %5.1f us on %.2f ms: %.1f%% (must be under 5%%)", name, added * 1e6, bare * 1e3,
+              added / bare * 100)
 end
 
-abort "Puma is not installed for this Ruby" unless LoopbackPuma.installed?
+unless LoopbackPuma.installed?
+  puts "Descriptors: not measured, as Puma is not installed for this Ruby"
+  exit
+end
 
 counted = Queue.new
 stack = PerfCounters::Middleware.new(app_of(0), events: many, server_timing: true, on_request: ->(_) { counted << 1 })
