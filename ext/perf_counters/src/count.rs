@@ -4,7 +4,7 @@
 //! none does Ruby get to see them: it answers with a `Plan`, from which a meter is opened. A `Stopwatch` borrows the
 //! meter, takes the snapshots and turns them into counts.
 
-mod allocations;
+pub mod allocations;
 mod baselines;
 mod block;
 mod measurement;

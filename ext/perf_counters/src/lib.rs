@@ -5,12 +5,12 @@
 mod count;
 mod errors;
 mod event_config;
+mod heap;
 mod ibs;
 mod libpfm;
 mod native_thread;
 mod recorder;
 mod sampler;
-#[allow(dead_code, unused_imports, reason = "the tracer and the sampler will use it")]
 mod stacks;
 mod tracer;
 

@@ -4,6 +4,7 @@
 
 mod interner;
 mod name;
+mod named;
 
 use std::ffi::c_int;
 
@@ -13,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use interner::Interner;
 pub use name::{Name, Text};
+pub use named::{NamedStacks, Role};
 
 /// A deeper stack loses its outermost frames. Ask `rb_profile_frames` for one more, so that the cut is noticed.
 pub const MAX_DEPTH: usize = 2048;
@@ -78,12 +80,23 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    /// Interns what `rb_profile_frames` gave: the innermost frame first, and a line for each.
+    /// Interns what `rb_profile_frames` gave: the innermost frame first, and a line for each. It only holds on to the
+    /// frames, so it can run during a GC.
     ///
     /// # Safety
     /// Each of `codes` came from `rb_profile_frames`, and is still alive.
     #[inline]
     pub unsafe fn intern(&mut self, codes: &[VALUE], lines: &[c_int]) -> Stack {
+        self.intern_as(codes, lines, |_, code| Code(code))
+    }
+
+    #[inline]
+    fn intern_as(
+        &mut self,
+        codes: &[VALUE],
+        lines: &[c_int],
+        mut convert: impl FnMut(&mut Interner<Name>, VALUE) -> Code,
+    ) -> Stack {
         let root = if codes.len() > MAX_DEPTH { self.push_label(Stack::default(), CUT) } else { Stack::default() };
         let depth = codes.len().min(MAX_DEPTH);
         let (codes, lines) = (&codes[..depth], &lines[..depth]);
@@ -94,7 +107,8 @@ impl Stacks {
 
         let mut stack = if shared == 0 { root } else { self.previous.stacks[MAX_DEPTH - shared] };
         for index in (0..depth - shared).rev() {
-            stack = self.push(stack, Code(codes[index]), lines[index]);
+            let code = convert(&mut self.names, codes[index]);
+            stack = self.push(stack, code, lines[index]);
             let slot = MAX_DEPTH - depth + index;
             self.previous.codes[slot] = codes[index];
             self.previous.lines[slot] = lines[index];

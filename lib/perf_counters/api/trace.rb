@@ -1,1 +1,50 @@
 # frozen_string_literal: true
+
+# Tracing allocations. This file's frames are cut out of the stacks, so it should do little but yield.
+module PerfCounters
+  autoload :RetentionTracer, File.expand_path("../retention_tracer", __dir__)
+  autoload :Trace, File.expand_path("../trace", __dir__)
+  private_constant :Trace
+
+  class << self
+    # Finds the objects that a block allocated and that are still alive after it, by stack and class. The weight is
+    # their bytes, as `ObjectSpace.memsize_of` gives them. The block's own value is dropped first.
+    #
+    # @example
+    #   profile = PerfCounters.trace_retained(out: "irb.html") { require "irb" }
+    #   puts profile.top(5, by: :class)
+    # @param out [String, Pathname, nil] a file for the profile, written also when the block raises
+    # @param format [Symbol, nil] that file's format, if its name doesn't say
+    # @param gc [Boolean] false skips the final collection, so that garbage which is still in the heap counts too
+    # @param threads [:all, :current] whose allocations count
+    # @return [Profile] in `:bytes`
+    # @raise [StateError] if there is another Ractor, or one starts in the block
+    # @raise [UnavailableError] on Ruby 3.2.0 to 3.2.2, which would crash
+    def trace_retained(out: nil, format: nil, gc: true, threads: :all, &block)
+      around(Trace.for_block(:trace_retained, block_given?, :bytes, out:, format:, gc:, threads:), &block)
+    end
+
+    # Counts the objects that a block allocates, by stack and class, whether they live or not.
+    #
+    # @example
+    #   puts PerfCounters.trace_allocations { 100.times.map(&:to_s) }
+    # @param (see .trace_retained)
+    # @return [Profile] in `:objects`
+    # @raise (see .trace_retained)
+    def trace_allocations(out: nil, format: nil, threads: :all, &block)
+      around(Trace.for_block(:trace_allocations, block_given?, :objects, out:, format:, gc: false, threads:), &block)
+    end
+
+    private
+
+    def around(trace)
+      begin
+        trace.start
+        yield
+      ensure
+        profile = trace.finish
+      end
+      profile
+    end
+  end
+end

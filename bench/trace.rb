@@ -1,0 +1,99 @@
+# frozen_string_literal: true
+
+# What tracing costs. A slowdown is the whole traced call over the untraced block, in CPU time: the median over rounds
+# in which both take turns. The targets are for Ruby 3.4.
+
+require "objspace"
+require "perf_counters/namespaced"
+require_relative "support/workloads"
+
+# The size of each, the slowdown that it must stay under, and the aim.
+WORKLOADS = { rdoc: [60, 3.0, 2.0], churn: [5_000, 6.5, 4.5], cache: [250, 3.2, 2.2] }.freeze
+
+UNTRACED = ->(&work) { work.call }
+RETAINED = ->(&work) { PerfCounters.trace_retained(&work) }
+OTHERS = {
+  "trace_allocations" => [nil, ->(&work) { PerfCounters.trace_allocations(&work) }],
+  "ObjectSpace's tracer (no stacks)" =>
+    [nil, ->(&work) { ObjectSpace.trace_object_allocations(&work) && ObjectSpace.trace_object_allocations_clear }],
+  "stackprof, object mode" => ["stackprof", ->(&work) { StackProf.run(mode: :object, raw: true, &work) }],
+  "memory_profiler (no stacks)" => ["memory_profiler", ->(&work) { MemoryProfiler.report(&work) }]
+}.freeze
+
+def median(values) = values.sort[values.size / 2]
+
+def seconds(tool, work)
+  GC.start
+  kept = []
+  started = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
+  tool.call { kept << work.call }
+  Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) - started
+ensure
+  kept.clear
+end
+
+def slowdown(tool, work, rounds)
+  work.call
+  median(Array.new(rounds) { seconds(tool, work) / seconds(UNTRACED, work) })
+end
+
+# Each figure gets a heap of its own.
+def in_child
+  IO.pipe do |reader, writer|
+    pid = fork { writer.write(Marshal.dump(yield)) }
+    writer.close
+    Marshal.load(reader.read.tap { Process.wait(pid) }) # rubocop:disable Security/MarshalLoad
+  end
+end
+
+def peak_bytes = File.read("/proc/self/status")[/^VmHWM:\s*(\d+)/, 1].to_i * 1024
+
+# The seconds that one traced run takes, and how much higher its memory peaks than an untraced run's.
+def cost(name, size)
+  traced, untraced = [RETAINED, UNTRACED].map do |tool|
+    in_child { [seconds(tool, Workloads.public_send(name, size)), peak_bytes] }
+  end
+  [traced.first, traced.last - untraced.last]
+end
+
+def row(label, cells) = puts("  #{label.ljust(34)}#{cells.map { _1.rjust(8) }.join}")
+def times(ratio) = format("%.2fx", ratio)
+
+def loadable?(library)
+  in_child do
+    require library
+    true
+  rescue LoadError
+    false
+  end
+end
+
+$stdout.sync = true
+PerfCounters.trace_retained {}
+puts RUBY_DESCRIPTION, ""
+row("Slowdown", WORKLOADS.keys.map(&:name))
+row("trace_retained",
+    WORKLOADS.map { |name, (size)| times(in_child { slowdown(RETAINED, Workloads.public_send(name, size), 5) }) })
+row("  must be under", WORKLOADS.values.map { times(_1[1]) })
+row("  aim", WORKLOADS.values.map { times(_1[2]) })
+
+puts "", "  On a fifth of the work:"
+{ "trace_retained" => [nil, RETAINED], **OTHERS }.each do |label, (library, tool)|
+  next puts "  #{label}: not installed for this Ruby" if library && !loadable?(library)
+
+  ratios = WORKLOADS.map do |name, (size)|
+    in_child do
+      require library if library
+      slowdown(tool, Workloads.public_send(name, size / 5), library ? 1 : 3)
+    end
+  end
+  row(label, ratios.map { times(_1) })
+end
+
+puts "", "Extra memory at the peak:"
+cache, tenfold_cache = [250, 2_500].map { cost(:cache, _1) }
+puts format("  cache, for each of a million live objects   %5.1f bytes (at most 16)", cache.last / 1e6)
+churn = [500, 5_000].map { cost(:churn, _1).last / 1e6 }
+puts format("  churn, and with ten times the dead objects  %5.1f MB, %.1f MB (no growth)", *churn)
+puts "", "cache at ten times the size (at most 12x):"
+puts format("  time %.1fx, extra memory %.1fx", *tenfold_cache.zip(cache).map { |large, small| large.fdiv(small) })

@@ -1,0 +1,185 @@
+//! Looking at Ruby's heap. Some of these functions have no public header: Ruby exports them for its own `objspace`.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::hint::black_box;
+
+use magnus::{Error, Ruby};
+use rb_sys::ruby_value_type::*;
+use rb_sys::{RB_TYPE, VALUE};
+
+type PageCallback = unsafe extern "C" fn(start: VALUE, end: VALUE, stride: usize, data: *mut c_void) -> c_int;
+type ObjectCallback = unsafe extern "C" fn(object: VALUE, data: *mut c_void);
+
+unsafe extern "C" {
+    fn rb_objspace_each_objects(callback: PageCallback, data: *mut c_void);
+    fn rb_objspace_reachable_objects_from(object: VALUE, callback: ObjectCallback, data: *mut c_void);
+    fn rb_objspace_internal_object_p(object: VALUE) -> c_int;
+    fn rb_obj_memsize_of(object: VALUE) -> usize;
+    fn rb_imemo_name(kind: c_int) -> *const c_char;
+}
+
+/// While this lives, no collection is under way or can start.
+pub struct Stillness {
+    was_disabled: bool,
+}
+
+impl Stillness {
+    /// Finishes any collection that has begun.
+    pub fn new(_with_gvl: &Ruby) -> Self {
+        // SAFETY: it needs only the GVL.
+        Self { was_disabled: unsafe { rb_sys::TEST(rb_sys::rb_gc_disable()) } }
+    }
+
+    /// Visits the address of each slot, in use or not.
+    pub fn each_slot<F: FnMut(VALUE)>(&self, mut visit: F) {
+        unsafe extern "C" fn page<F: FnMut(VALUE)>(
+            start: VALUE,
+            end: VALUE,
+            stride: usize,
+            visit: *mut c_void,
+        ) -> c_int {
+            // SAFETY: it is the closure below.
+            (start..end).step_by(stride).for_each(unsafe { &mut *visit.cast::<F>() });
+            0
+        }
+        // SAFETY: the closure outlives the walk.
+        unsafe { rb_objspace_each_objects(page::<F>, (&raw mut visit).cast()) }
+    }
+}
+
+impl Drop for Stillness {
+    fn drop(&mut self) {
+        if !self.was_disabled {
+            // SAFETY: as in `new`.
+            unsafe { rb_sys::rb_gc_enable() };
+        }
+    }
+}
+
+/// Frees all that is garbage, even where the program has disabled the GC.
+pub fn collect_garbage(ruby: &Ruby) -> Result<(), Error> {
+    collect_once();
+    // What a finalizer refers to is garbage only when that has run.
+    if ruby.gc_stat("heap_final_slots")? > 0 {
+        ruby.thread_check_ints()?;
+        collect_once();
+    }
+    Ok(())
+}
+
+fn collect_once() {
+    /// The GC takes any word on the machine stack for a reference, also one left in a gap of its own frames.
+    #[inline(never)]
+    fn wipe_stack() {
+        black_box([0_u8; 16 * 1024]);
+    }
+    wipe_stack();
+    // SAFETY: the caller has the GVL. A collection runs no Ruby code.
+    unsafe {
+        let was_disabled = rb_sys::TEST(rb_sys::rb_gc_enable());
+        rb_sys::rb_gc();
+        if was_disabled {
+            rb_sys::rb_gc_disable();
+        }
+    }
+}
+
+/// Whether there is an object in it.
+///
+/// # Safety
+/// `slot` is in the heap.
+#[inline]
+pub unsafe fn is_in_use(slot: VALUE) -> bool {
+    // SAFETY: the caller's promise.
+    !matches!(unsafe { RB_TYPE(slot) }, RUBY_T_NONE | RUBY_T_ZOMBIE | RUBY_T_MOVED | RUBY_T_NODE)
+}
+
+/// What `ObjectSpace.memsize_of` says.
+///
+/// # Safety
+/// `object` is alive, and so is all that it refers to.
+#[inline]
+pub unsafe fn size_of(object: VALUE) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { rb_obj_memsize_of(object) }
+}
+
+/// `None` for an object that Ruby hides from programs.
+///
+/// # Safety
+/// `object` is alive. It may be too new to have anything but its type and class.
+#[inline]
+pub unsafe fn class_of(object: VALUE) -> Option<VALUE> {
+    // SAFETY: the caller's promise.
+    unsafe { (rb_objspace_internal_object_p(object) == 0).then(|| rb_sys::rb_obj_class(object)) }
+        .filter(|&class| class != 0)
+}
+
+/// # Safety
+/// `slot` is in the heap. If it has an object, that has its class.
+#[inline]
+pub unsafe fn is_ractor(slot: VALUE) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        RB_TYPE(slot) == RUBY_T_DATA
+            && class_of(slot)
+                .is_some_and(|class| rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor) == rb_sys::Qtrue as VALUE)
+    }
+}
+
+/// Ruby's word for the kind of an "internal memo", such as `iseq` or `callcache`.
+///
+/// # Safety
+/// `object` is a live `T_IMEMO`.
+pub unsafe fn memo_kind(object: VALUE) -> &'static CStr {
+    // SAFETY: the caller's promise. The names are literals.
+    unsafe { CStr::from_ptr(rb_imemo_name(memo_number(object).into())) }
+}
+
+/// The same as a number, which is the first four of the flags that each type has for its own use.
+///
+/// # Safety
+/// As for [`memo_kind`].
+#[inline]
+pub unsafe fn memo_number(object: VALUE) -> u8 {
+    // SAFETY: every object begins with the public `RBasic`.
+    let flags = unsafe { (*(object as *const rb_sys::RBasic)).flags };
+    (flags >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32) as u8 & 0xf
+}
+
+/// The class or module that has the method, if `code` is one.
+///
+/// # Safety
+/// `code` came from `rb_profile_frames`, and is alive. The GC isn't running.
+pub unsafe fn method_owner(code: VALUE) -> Option<VALUE> {
+    unsafe extern "C" fn keep_first_module(object: VALUE, first: *mut c_void) {
+        // SAFETY: `object` is alive, and `first` is `owner` below.
+        unsafe {
+            if matches!(RB_TYPE(object), RUBY_T_CLASS | RUBY_T_MODULE) {
+                (*first.cast::<Option<VALUE>>()).get_or_insert(object);
+            }
+        }
+    }
+    let mut owner = None::<VALUE>;
+    // SAFETY: the caller's promise. A method entry's first reference is to its owner.
+    unsafe {
+        if RB_TYPE(code) == RUBY_T_IMEMO && memo_kind(code) == c"ment" {
+            rb_objspace_reachable_objects_from(code, keep_first_module, (&raw mut owner).cast());
+        }
+    }
+    owner
+}
+
+/// The one instance of a singleton class.
+///
+/// # Safety
+/// `class` is a live singleton class.
+pub unsafe fn attached_object(class: VALUE) -> VALUE {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(ruby_gte_3_2)]
+        return rb_sys::rb_class_attached_object(class);
+        #[cfg(not(ruby_gte_3_2))]
+        return rb_sys::rb_attr_get(class, rb_sys::rb_intern(c"__attached__".as_ptr()));
+    }
+}

@@ -1,0 +1,90 @@
+# frozen_string_literal: true
+
+require_relative "profile"
+require_relative "profile/data"
+
+module PerfCounters
+  # One memory profile in the making. It takes no lock, so that a signal handler can ask for a snapshot.
+  class Trace
+    # Whatever is allocated under a frame from one of these is ours, so none of them may call the program back.
+    OPAQUE = %w[trace.rb retention_tracer.rb profile.rb profile/ cli/].map { "#{__dir__}/#{_1}".freeze }.freeze
+    TRANSPARENT = ["#{__dir__}/api/trace.rb".freeze].freeze
+    CRASHING_RUBIES = %w[3.2.0 3.2.1 3.2.2].freeze
+    THREAD_NAME = Thread.instance_method(:name) # a subclass may have its own idea of a name
+
+    def self.check(gc:, threads:)
+      raise Bad.argument("threads: is :all or :current, not #{threads.inspect}") unless threads in :all | :current
+      raise Bad.argument("gc: is true or false, not #{gc.inspect}") unless gc in true | false
+    end
+
+    def self.for_block(method, block_given, unit, out:, format:, gc:, threads:)
+      raise Bad.argument("#{method} needs a block: PerfCounters.#{method} { work }") unless block_given
+
+      check(gc:, threads:)
+      new(unit, gc:, threads:, destination: Destination.new(out, format))
+    end
+
+    def initialize(unit, gc:, threads:, destination: nil)
+      @unit = unit
+      @gc = gc
+      @all_threads = threads == :all
+      @destination = destination
+      @tracer = nil
+      @thread_hook = TracePoint.new(:thread_begin, :thread_end) { notice(_1.event, Thread.current) }
+    end
+
+    def running? = !@tracer.nil?
+
+    def start
+      check_ruby
+      Thread.handle_interrupt(Object => :never) do
+        @tracer = Native::Tracer.start(@unit == :bytes, (Thread.current unless @all_threads))
+        @thread_hook.enable
+      end
+    end
+
+    def snapshot = @tracer&.then { profile(_1) }
+
+    # The Profile; nil if it isn't running, or in a thread that Ruby kills as it exits, when the hooks are gone.
+    def finish
+      profile = Thread.handle_interrupt(Object => :never) do
+        tracer = @tracer
+        @tracer = nil
+        profile(tracer) if tracer && Thread.main.alive?
+      ensure
+        tracer&.stop
+        @thread_hook.disable
+      end
+      @destination&.write(profile) if profile
+      profile
+    end
+
+    private
+
+    def check_ruby
+      raise UnavailableError, "tracing allocations needs the native extension, which is built on Linux only" unless LINUX
+
+      if CRASHING_RUBIES.include?(RUBY_VERSION)
+        raise UnavailableError, "Ruby #{RUBY_VERSION} can crash while allocations are traced. Use 3.3 or later."
+      end
+      return if Ractor.count == 1
+
+      raise StateError, "Ruby can't trace allocations beside other Ractors. Trace before they start, or when they have ended."
+    end
+
+    def profile(tracer)
+      Thread.list.each { tracer.name_thread(_1, label(_1)) }
+      ProfileData.new(unit: @unit, notes:, **tracer.report(@gc, OPAQUE, TRANSPARENT)).to_profile
+    end
+
+    def notes = @unit == :bytes && !@gc ? ["With gc: false, this includes garbage that was not yet collected."] : []
+
+    # Before Ruby 3.3, a thread that is killed or raises has no end event, and a new one may begin at its address.
+    def notice(event, thread)
+      @tracer&.name_thread(thread, label(thread)) if event == :thread_end
+      @tracer&.forget_thread(thread)
+    end
+
+    def label(thread) = THREAD_NAME.bind_call(thread) || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
+  end
+end

@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+require_relative "trace_case"
+
+class AllocationsTest < TraceCase
+  def test_counts_objects_that_live_and_that_die
+    profile = allocated do
+      keep(30)
+      100_000.times { Kept.new }
+      GC.start
+    end
+
+    assert_equal :objects, profile.unit
+    assert_equal [100_030, 100_030, 30], [count(profile), bytes(profile), count(profile, under: "keep")]
+  end
+
+  def test_the_total_is_that_of_gc_stat
+    before = after = nil
+    work = lambda do
+      before = GC.stat(:total_allocated_objects)
+      200.times { |n| Class.new { attr_reader :a }.new.instance_eval("[a, #{n}.to_s]", __FILE__, __LINE__) }
+      GC.start
+      after = GC.stat(:total_allocated_objects)
+    end
+    profile = Array.new(2) { allocated(threads: :current, &work) }.last # the first fills the outermost call caches
+
+    assert_equal after - before, profile.total
+  end
+
+  def test_lines_are_those_of_objectspaces_tracer
+    make = lambda do
+      @kept << Kept.new
+      @kept << [@kept.size]
+      @kept << { @kept.size => 1 }
+    end
+    theirs = ObjectSpace.trace_object_allocations { make.call.map { ObjectSpace.allocation_sourceline(_1) } }
+    profile = allocated(&make)
+
+    assert_equal theirs, [Kept, Array, Hash].map { samples(profile, _1).first.frames.filter_map(&:line).last }
+  end
+
+  def test_a_class_that_is_freed_lends_its_name_to_no_other
+    profile = allocated do
+      10.times do |n|
+        20.times { Module.new.const_set("Named#{n}", Class.new).new }
+        GC.start
+      end
+    end
+
+    assert_equal [20] * 10, Array.new(10) { count(profile, "#<Module>::Named#{_1}") }
+  end
+end

@@ -1,0 +1,111 @@
+# frozen_string_literal: true
+
+require_relative "trace_case"
+
+class TraceStacksTest < TraceCase
+  module Mixin
+    def self.call = yield
+    def mixed_in = yield
+  end
+
+  def test_the_stack_is_the_whole_backtrace_and_then_the_class
+    places = nil
+    profile = retained { [1].each { places = (@kept << Kept.new) && caller_locations(0) } }
+    *frames, leaf = samples(profile).first.frames
+    in_tests = ->(path) { path&.start_with?(__dir__) || path&.include?("minitest") }
+
+    assert_equal [Kept.name, nil, nil], leaf.to_a
+    assert_equal places.reverse.select { in_tests[_1.path] }.map { [_1.path, _1.lineno] }.uniq,
+                 frames.select { in_tests[_1.path] }.map { [_1.path, _1.line] }.uniq
+  end
+
+  def test_methods_are_named_with_their_owners
+    object = Class.new { include Mixin }.new
+    def object.own = yield
+    anonymous = Class.new { def call = yield }.new
+    profile = allocated { Mixin.call { object.mixed_in { object.own { anonymous.call { Dir.glob(__FILE__) { keep(1) } } } } } }
+    labels = samples(profile).first.frames.map(&:label)
+
+    assert_empty ["#{Mixin}.call", "#{Mixin}#mixed_in", "#<Object>.own", "#<Class>#call", "Dir.glob", "TraceCase#keep"] - labels
+  end
+
+  def test_odd_classes
+    liar = Class.new(Kept) { def self.name = raise }
+    %i[retained allocated].each do |kind|
+      profile = send(kind) { @kept << BasicObject.new << liar.new << Kept.new.extend(Mixin) }
+
+      assert_equal [1, 1, 1], [BasicObject, "(anonymous #{Kept})", Kept].map { count(profile, _1) }
+    end
+  end
+
+  def test_internal_objects_are_named_as_such
+    profile = retained { @kept << RubyVM::InstructionSequence.compile("1") << Class.new { include Mixin } }
+
+    assert_equal [1, 1, 1, 1], ["(internal iseq)", "(internal iclass)", "(internal Class)", Class].map { count(profile, _1) }
+  end
+
+  def test_names_in_other_encodings
+    name = "作る".encode("Shift_JIS")
+    maker = Class.new { class_eval("def #{name} = TraceCase::Kept.new", "あ.rb".encode("EUC-JP"), 1) }.new # rubocop:disable Style
+    frames = samples(allocated { maker.send(name) }).first.frames
+
+    assert_includes frames.map(&:to_a), ["#<Class>#作る", "あ.rb", 1]
+  end
+
+  def test_code_that_is_freed_lends_its_name_to_no_other
+    profile = retained do
+      10.times do |n|
+        20.times { @kept << RubyVM::InstructionSequence.compile("TraceCase::Kept.new", "file#{n}.rb").eval }
+        GC.start
+      end
+    end
+    counts = samples(profile).to_h { |sample| [sample.frames.filter_map(&:path).grep(/\Afile/).last, sample.count] }
+
+    assert_equal Array.new(10) { ["file#{_1}.rb", 20] }.to_h, counts
+  end
+
+  def test_a_deep_stack_is_cut_and_marked
+    dive = ->(depth) { depth.zero? ? @kept << Kept.new : dive[depth - 1] }
+    deep, shallow = samples(retained { dive[3_000] && dive[1_000] }).map(&:frames).sort_by { -_1.size }
+
+    assert_equal ["(stack cut at 2,048 frames)", 2_050], [deep.first.label, deep.size]
+    refute_match(/cut/, shallow.first.label)
+  end
+
+  def test_lines_under_yjit
+    output = script(<<~RUBY, *yjit_flags)
+      def make(n)
+        KEPT << [n]
+        KEPT << { n => n }
+        nil
+      end
+      200.times { make(_1) }
+      profile = trace { 500.times { make(_1) } }
+      made = profile.samples.select { _1.frames[-2].label == "Object#make" && %w[Array Hash].include?(_1.class_name) }
+      p made.map { [_1.class_name, _1.frames[-2].line - method(:make).source_location.last, _1.count] }.sort
+    RUBY
+
+    assert_equal %([["Array", 1, 500], ["Hash", 2, 500]]\n), output
+  end
+
+  def test_every_thread_counts_under_its_name
+    queue = Queue.new
+    older = Thread.new { keep(queue.pop) }.tap { _1.name = "older" }
+    profile = retained do
+      keep(1)
+      queue.push(2) && older.join
+      3.times { |n| in_thread { (Thread.current.name = "worker #{n}") && keep(3) } && GC.start }
+      3.times { GC.start }
+      Fiber.new { keep(4) }.resume
+    end
+    counts = samples(profile).group_by(&:thread).transform_values { _1.sum(&:count) }
+
+    assert_equal({ "main" => 5, "older" => 2, "worker 0" => 3, "worker 1" => 3, "worker 2" => 3 }, counts)
+  end
+
+  def test_threads_current_leaves_the_others_out
+    %i[retained allocated].each do |kind|
+      assert_equal 7, count(send(kind, threads: :current) { keep(7) && in_thread { keep(100) } })
+    end
+  end
+end
