@@ -22,7 +22,8 @@ need_pprof() {
 }
 
 need_test_tools() {
-  need_programs shellcheck:shellcheck perf:linux-perf valgrind:valgrind git:git readelf:binutils patchelf:patchelf
+  need_programs shellcheck:shellcheck perf:linux-perf valgrind:valgrind git:git readelf:binutils patchelf:patchelf \
+    strace:strace
   on_debian || return 0
 
   need_debs libpfm4 libdevel-nytprof-perl chromium fonts-dejavu-core # the second has flamegraph.pl
