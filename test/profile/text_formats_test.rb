@@ -79,6 +79,19 @@ class ProfileTextFormatsTest < TestCase
       .each { |path, short| assert_equal "f (#{short}:1) 1\n", profile_of([[[["f", path, 1]], 1]]).to_collapsed }
   end
 
+  def test_your_lines_are_those_outside_gems_ruby_and_installed_programs
+    stack = [["<main>", "/tmp/try.rb", 1], ["<top>", "/usr/local/bin/rake", 25],
+             ["PerfCounters.profile", "/src/perf_counters/lib/perf_counters/api/sample.rb", 24], PARSE]
+
+    assert_match(%r{your line.*\n.* /tmp/try\.rb:1 in <main>\n\n}, profile_of([[stack, 1]], unit: :cycles).to_s)
+  end
+
+  def test_long_names_lose_their_modules_first
+    report = profile_of([[["block in #{"Module::" * 9}Cart#show"], 2], [["#{"x" * 99}y"], 1]], unit: :cycles).to_s
+
+    assert_match(/  block in Cart#show\n.*  \.\.\.x{56}y$/, report)
+  end
+
   def test_flamegraph_reads_collapsed_stacks
     boxes = flame_graph(shop).to_h
 

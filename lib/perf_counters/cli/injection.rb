@@ -8,7 +8,9 @@ module PerfCounters
     # Runs a command with preload.rb inside its Ruby, and collects the profile. Only this process writes the user's
     # file, so none of the command's children can.
     class Injection
-      PRELOAD = "-rperf_counters/cli/preload"
+      # RUBYOPT can't hold a path with a space. Without one, the whole path is safer: a child that keeps RUBYOPT and
+      # changes RUBYLIB still starts.
+      PRELOAD = __dir__.b.match?(/\s/) ? "-rperf_counters/cli/preload" : "-r#{__dir__}/preload"
 
       # @param collector [Class] with `new(**options)`, `start`, and a `stop` that returns a Profile
       def self.open(collector, options)
@@ -42,17 +44,18 @@ module PerfCounters
 
       private
 
-      # RUBYOPT can't hold a path with a space, and RUBYLIB can. Bundler keeps both. A program that requires this
-      # gem itself then gets the copy that is already loaded.
+      # Bundler keeps both variables. With RUBYLIB, a program that requires this gem gets the copy that is loaded.
       def environment
         extension = $LOADED_FEATURES.filter_map { _1.b[%r{\A(.*)/perf_counters/perf_counters\.so\z}m, 1] }
         load_path = [File.expand_path("../..", __dir__), *extension, *ENV.fetch("RUBYLIB", nil)].map(&:b)
-        { Mailbox::VARIABLE => @directory, "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} #{PRELOAD}",
+        { Mailbox::VARIABLE => @directory, "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "").b} #{PRELOAD.b}",
           "RUBYLIB" => load_path.uniq.reject(&:empty?).join(File::PATH_SEPARATOR) }
       end
 
       # Ruby loads its command line's -r before RUBYOPT's, which would hide `ruby -rirb` from the profile.
       def preloading_first(command)
+        return command if command.none? { _1.start_with?("-r") }
+
         at = File.basename(command.first) == "bundle" && command[1] == "exec" ? 2 : 0
         File.basename(command[at].to_s).b.match?(/\Aruby[\d.]*\z/) ? command.dup.insert(at + 1, PRELOAD) : command
       end

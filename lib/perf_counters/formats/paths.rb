@@ -5,26 +5,26 @@ module PerfCounters
     # Paths as people want to read them: from the project's directory, the gem's, or the standard library's.
     class Paths
       GEM = %r{gems/(?=[^/]+-(?:\d+\.|\h{12}/))} # rack-3.2.0, or from git rack-0123456789ab
-      STANDARD = %r{lib(?:64)?/(?:[^/]+/)?ruby/(?:vendor_ruby|\d+\.\d+\.\d[^/]*)/}
-      LIBRARY = %r{\A(?:<internal:)?\K.*/(?:#{GEM}|#{STANDARD})}
+      STANDARD = %r{lib(?:64)?/(?:[^/]+/)?ruby/(?:vendor_ruby|(?:site_ruby/)?\d+\.\d+\.\d[^/]*)/}
+      THIS_GEM = %r{lib/(?=perf_counters/)}
+      LIBRARY = %r{\A(?:<internal:)?\K.*/(?:#{GEM}|#{STANDARD}|#{THIS_GEM})}
+      INSTALLED_PROGRAM = %r{\A/(?:.*/)?bin/[^/.]+\z}
 
       def initialize(directory)
-        @prefix = directory == "/" ? "" : "#{directory}/" if directory
+        @prefix = directory && directory != "/" ? "#{directory}/" : ""
       end
 
-      def shorten(frame)
-        path = frame.path
-        path &&= path.match?(LIBRARY) ? path.sub(LIBRARY, "") : path.delete_prefix(@prefix.to_s)
-        Frame.new(frame.label, path, frame.line)
-      end
+      def shorten(frame) = Frame.new(frame.label, frame.path && short(frame.path), frame.line)
 
-      # Whether the frame is the project's own code.
+      # Whether the frame is the user's own code.
       def own?(frame)
         path = frame.path
-        return false if path.nil? || path.start_with?("<", "(") || path.match?(LIBRARY)
-
-        !path.start_with?("/") || (!@prefix.nil? && path.start_with?(@prefix))
+        !(path.nil? || path.start_with?("<", "(") || path.match?(LIBRARY) || short(path).match?(INSTALLED_PROGRAM))
       end
+
+      private
+
+      def short(path) = path.match?(LIBRARY) ? path.sub(LIBRARY, "") : path.delete_prefix(@prefix)
     end
   end
 end

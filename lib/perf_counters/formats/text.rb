@@ -55,10 +55,16 @@ module PerfCounters
 
       def name(entry)
         frame = @paths.shorten(entry)
-        label = frame.label.size > NAME_WIDTH ? "...#{frame.label[(3 - NAME_WIDTH)..]}" : frame.label
+        label = fit(frame.label)
         return Utf8.printable(label) unless frame.path
 
         Utf8.printable(frame.line ? "#{frame.path}:#{frame.line} in #{label}" : "#{label} (#{frame.path})")
+      end
+
+      # The modules go first: the path says much the same.
+      def fit(label)
+        label = label.sub(/\b(?:\w+::)+/, "") if label.size > NAME_WIDTH
+        label.size > NAME_WIDTH ? "...#{label[(3 - NAME_WIDTH)..]}" : label
       end
     end
   end

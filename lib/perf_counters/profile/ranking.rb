@@ -14,7 +14,7 @@ module PerfCounters
 
     # Heaviest first. `scope` tells whether a frame may be charged.
     def entries(by, scope = nil)
-      sums = Hash.new { |known, frame| known[frame] = [0, 0] }
+      sums = Hash.new { |known, frame| known[frame] = [0, 0] }.compare_by_identity
       charged = charger(by, scope)
       @tree.rows.each do |row|
         sum = sums[charged.call(row) || next]
@@ -40,7 +40,7 @@ module PerfCounters
 
     def absolute(path) = File.absolute_path(path.delete("\0"), @data.directory&.delete("\0") || "/")
 
-    # A lambda that gives the Frame to charge a row to, or nil to leave it out.
+    # A lambda that gives the Frame to charge a row to, or nil to leave it out. Equal Frames are the same object.
     def charger(by, scope)
       case by
       when :line then by_frame(scope || :source?.to_proc, strict: scope) { _1 }
@@ -52,7 +52,8 @@ module PerfCounters
 
     def by_frame(scope, strict:, &key)
       found = innermost(scope)
-      keys = @tree.frames.map(&key)
+      distinct = { CallTree::NO_FRAME => CallTree::NO_FRAME }
+      keys = @tree.frames.map(&key).map { distinct[_1] ||= _1 }
       lambda do |row|
         site = @tree.site(row)
         next (CallTree::NO_FRAME unless strict) unless site

@@ -111,7 +111,7 @@ class FlameGraph {
   drawText(context, text, x, y, room) {
     const widthOf = (part) => context.measureText(part).width;
     const whole = widthOf(text) <= room;
-    let shown = whole ? text : text.replace(/^(?:\w+::)+/, "");
+    let shown = whole ? text : text.replace(/\b(?:\w+::)+/, "");
     if (widthOf(shown) > room) {
       let length = Math.floor((shown.length * room) / widthOf(shown));
       while (length > 1 && widthOf(`${shown.slice(0, length)}\u2026`) > room) length--;

@@ -7,8 +7,9 @@ class Model {
     this.nodeFrames = profile.nodeFrames;
     this.frames = profile.frames.map(([label, path, line, kind]) => {
       const place = line === null ? path : `${path}:${line}`;
-      return { label, path, place, kind, text: `${label} ${place}`.trim().toLowerCase() };
+      return { label, path, place, kind, text: `${label} ${place}`.trim().toLowerCase(), matches: false };
     });
+    this.charged = {};
     this.allRows = profile.rows.map(([node, weight, count, thread]) => ({ node, weight, count, thread }));
     this.selectThread(null);
   }
@@ -22,13 +23,14 @@ class Model {
     return this.frames[this.nodeFrames[node]];
   }
 
-  // For each node, the innermost frame of its stack that passes the test.
+  // For each node, the index of the innermost frame of its stack that passes the test, or -1.
   innermost(test) {
-    const found = new Array(this.parents.length);
-    this.parents.forEach((parent, node) => {
-      const frame = this.frameAt(node);
-      found[node] = test(frame) ? frame : parent < 0 ? undefined : found[parent];
-    });
+    const { parents, nodeFrames } = this;
+    const passes = Uint8Array.from(this.frames, test);
+    const found = new Int32Array(parents.length);
+    for (let node = 0; node < found.length; node++) {
+      found[node] = passes[nodeFrames[node]] ? nodeFrames[node] : parents[node] < 0 ? -1 : found[parents[node]];
+    }
     return found;
   }
 
@@ -39,31 +41,37 @@ class Model {
     this.searching = wanted !== "";
     for (const frame of this.frames) frame.matches = this.searching && frame.text[contains](wanted);
     const found = this.innermost((frame) => frame.matches);
-    this.matchedRows = this.searching ? this.rows.filter((row) => found[row.node]) : this.rows;
+    this.matchedRows = this.searching ? this.rows.filter((row) => found[row.node] >= 0) : this.rows;
     return this.matchedRows.reduce((sum, row) => sum + row.weight, 0);
   }
 
   // Adds up the stacks that match the search, as Profile#top does.
   rank(by) {
-    const charged = this.innermost({
-      line: (frame) => frame.kind === "own" || frame.kind === "library",
-      own: (frame) => frame.kind === "own",
-      method: (frame) => frame.kind !== "class",
-      class: (frame) => frame.kind === "class",
-    }[by]);
-    const fallback = by === "line" ? this.innermost((frame) => frame.kind !== "class") : [];
-    const entries = new Map();
+    const entries = [];
+    const charged = (this.charged[by] ??= this.charge(by));
     for (const { node, weight, count } of this.matchedRows) {
-      const frame = charged[node] ?? fallback[node] ?? (by === "own" ? null : Model.NO_FRAME);
-      if (!frame) continue;
-      const key = by === "method" ? (frame.method ??= `${frame.label}\n${frame.path}`) : frame;
-      if (!entries.has(key)) {
-        entries.set(key, { ...frame, place: by === "method" ? frame.path : frame.place, weight: 0, count: 0 });
-      }
-      entries.get(key).weight += weight;
-      entries.get(key).count += count;
+      const id = charged[node];
+      if (id < 0 && by === "own") continue;
+      const entry = (entries[id + 1] ??= { frame: this.frames[id] ?? Model.NO_FRAME, weight: 0, count: 0 });
+      entry.weight += weight;
+      entry.count += count;
     }
-    return [...entries.values()].sort((a, b) => b.weight - a.weight);
+    return entries.filter(Boolean).sort((a, b) => b.weight - a.weight);
+  }
+
+  // For each node, the index of the frame that stands for it in the table.
+  charge(by) {
+    if (by === "own" || by === "class") return this.innermost((frame) => frame.kind === by);
+
+    const code = this.innermost((frame) => frame.kind !== "class");
+    if (by === "line") {
+      const lines = this.innermost((frame) => frame.kind === "own" || frame.kind === "library");
+      return lines.map((id, node) => (id < 0 ? code[node] : id));
+    }
+    const keys = this.frames.map(({ label, path }) => `${label}\n${path}`);
+    const methods = new Map(keys.map((key, id) => [key, id]));
+    const ids = keys.map((key) => methods.get(key));
+    return code.map((id) => ids[id] ?? -1);
   }
 
   // The root of the graph: callers first, or inverted, the innermost frames first.

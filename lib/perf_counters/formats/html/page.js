@@ -11,7 +11,7 @@ const SCALES = {
   nanoseconds: [["s", 1e9], ["ms", 1e6], ["us", 1e3], ["ns", 0]],
 };
 
-const number = (value) => value.toLocaleString("en-US");
+const number = new Intl.NumberFormat("en-US").format;
 const percent = (weight) => `${(model.total === 0 ? 0 : (100 * weight) / model.total).toFixed(1)}%`;
 const counted = (count) => `${number(count)} ${count === 1 ? profile.counted.slice(0, -1) : profile.counted}`;
 
@@ -59,7 +59,9 @@ function showTable() {
   if (model.searching) byId("shown").textContent += " in the stacks that match";
 }
 
-function tableRow({ label, place, kind, weight, count }) {
+function tableRow({ frame, weight, count }) {
+  const { label, kind } = frame;
+  const place = view.by === "method" ? frame.path : frame.place;
   const row = document.createElement("tr");
   const numbers = [percent(weight), quantity(weight), profile.unit === "objects" ? "" : number(count)];
   row.append(...[...numbers, label, place].map((text) => element("td", text, { title: text })));
