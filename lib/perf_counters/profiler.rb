@@ -1,5 +1,9 @@
 # frozen_string_literal: true
 
+# All that `stop` needs is loaded now, because in a signal handler nothing can be.
+require_relative "profile"
+require_relative "profile/data"
+require_relative "quantity"
 require_relative "profiler/sampling_plan"
 require_relative "profiler/sampling_run"
 

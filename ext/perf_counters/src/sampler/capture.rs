@@ -97,9 +97,10 @@ impl Capture {
     pub fn take_deferred(&self, id: i32) -> bool {
         let taken = self.lanes.enter(|threads, log| {
             let Some(thread) = threads.get(&id) else { return false };
-            thread.trigger.show_life();
-            let amount = thread.deferred.take();
-            amount != Amount::default() && thread.log_or_defer(id, amount, log, walk::at_safe_point)
+            thread.trigger.catch_up(|| {
+                let amount = thread.deferred.take();
+                amount != Amount::default() && thread.log_or_defer(id, amount, log, walk::at_safe_point)
+            })
         });
         taken == Some(true)
     }

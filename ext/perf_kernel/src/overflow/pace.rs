@@ -30,13 +30,15 @@ impl Pace {
         self.halvings
     }
 
-    /// Takes the times at which a handler started and finished. True if the rate is to change.
-    pub fn handled(&mut self, entered_at: u64, left_at: u64) -> bool {
-        let gap = entered_at.saturating_sub(std::mem::replace(&mut self.left_at, left_at));
-        let needed = LEAST_GAP.max(self.throttled_below).max(2 * left_at.saturating_sub(entered_at));
+    /// Takes the times at which a handler started and finished, and how much of the time since the last one went to
+    /// finishing that one's work. True if the rate is to change.
+    pub fn handled(&mut self, entered_at: u64, left_at: u64, chores: u64) -> bool {
+        let gap = entered_at.saturating_sub(std::mem::replace(&mut self.left_at, left_at)).saturating_sub(chores);
+        let cost = left_at.saturating_sub(entered_at).saturating_add(chores);
+        let needed = LEAST_GAP.max(self.throttled_below).max(cost.saturating_mul(2));
         self.streak = match gap {
             _ if gap < needed => self.streak.max(0) + 1,
-            _ if gap > 4 * needed && self.halvings > 0 => self.streak.min(0) - 1,
+            _ if gap / 4 > needed && self.halvings > 0 => self.streak.min(0) - 1,
             _ => 0,
         };
         if self.streak.abs() < STREAK {
@@ -72,11 +74,11 @@ impl Standstill {
 mod tests {
     use super::*;
 
-    /// Runs handlers of `cost` at `period`, both in nanoseconds, and returns the period that they end up with.
+    /// Takes samples of `cost`, half of it in the handler, at `period`. Returns the period that they end up with.
     fn settle(pace: &mut Pace, period: u64, cost: u64) -> u64 {
         for _ in 0..1_000 {
-            let entered_at = pace.left_at + (period << pace.halvings()).saturating_sub(cost);
-            pace.handled(entered_at, entered_at + cost);
+            let entered_at = pace.left_at + (period << pace.halvings()).saturating_sub(cost / 2);
+            pace.handled(entered_at, entered_at + cost / 2, cost / 2);
         }
         period << pace.halvings()
     }

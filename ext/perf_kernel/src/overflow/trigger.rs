@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::{mem, ptr};
 
 use perf_event_open_sys::bindings::{PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING};
@@ -62,7 +62,7 @@ pub struct Overflow {
     pub period: Option<u64>,
     /// The samples that were left out before it, to let the thread get on.
     pub skipped: u64,
-    /// Whether [`Trigger::show_life`] should be called soon.
+    /// Whether [`Trigger::catch_up`] should be called soon.
     pub wants_life: bool,
 }
 
@@ -102,6 +102,8 @@ pub struct Trigger {
     feedback: Feedback,
     progress: Claim<Progress>,
     sign_of_life: AtomicBool,
+    /// The nanoseconds spent in [`Self::catch_up`] since the last signal; all there are, while it lasts.
+    chores: AtomicU64,
 }
 
 impl Trigger {
@@ -123,7 +125,8 @@ impl Trigger {
     }
 
     fn new(source: Source, rate: Rate, feedback: Feedback, progress: Progress) -> Self {
-        Self { source, rate, feedback, progress: Claim::new(progress), sign_of_life: AtomicBool::new(false) }
+        let (sign_of_life, chores) = Default::default();
+        Self { source, rate, feedback, progress: Claim::new(progress), sign_of_life, chores }
     }
 
     /// Whether it has a descriptor from the last quarter of those that the process may have.
@@ -168,14 +171,27 @@ impl Trigger {
         if overflow.moved > 0 {
             sample(overflow);
         }
-        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, now())) {
+        let chores = self.chores.load(Relaxed);
+        if chores != u64::MAX {
+            self.chores.store(0, Relaxed);
+        }
+        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, now(), chores)) {
             self.set_rate(progress.pace.halvings());
         }
     }
 
-    /// Says that the thread has run code of its own.
-    pub fn show_life(&self) {
+    /// For the thread's own work on its samples, outside the handler. That counts towards their cost, and shows that
+    /// the thread is getting on.
+    pub fn catch_up<T>(&self, work: impl FnOnce() -> T) -> T {
         self.sign_of_life.store(true, Relaxed);
+        if self.feedback != Feedback::Time {
+            return work();
+        }
+        let started_at = now();
+        self.chores.store(u64::MAX, SeqCst);
+        let result = work();
+        self.chores.store(now().saturating_sub(started_at), SeqCst);
+        result
     }
 
     /// Closes it.
