@@ -19,12 +19,19 @@ class AllocationsTest < TraceCase
     work = lambda do
       before = GC.stat(:total_allocated_objects)
       200.times { |n| Class.new { attr_reader :a }.new.instance_eval("[a, #{n}.to_s]", __FILE__, __LINE__) }
-      GC.start
       after = GC.stat(:total_allocated_objects)
     end
-    profile = Array.new(2) { allocated(threads: :current, &work) }.last # the first fills the outermost call caches
+    profile = without_gc { Array.new(2) { allocated(threads: :current, &work) }.last } # the first fills call caches
 
     assert_equal after - before, profile.total
+  end
+
+  # From Ruby 3.4 on, GC.stat takes them for allocations.
+  def test_objects_that_a_compaction_moves_are_not_counted
+    work = -> { Array.new(20_000) { Kept.new }.each_slice(100).map(&:first).then { GC.compact } }
+
+    assert_equal 20_000, count(allocated(&work))
+    assert_in_delta allocated(&work).total, PerfCounters.measure(:allocations, &work)[:allocations], 20
   end
 
   def test_lines_are_those_of_objectspaces_tracer

@@ -4,14 +4,17 @@
 //! Ruby 3.1 has no hook for that, and there are no accounts.
 
 use std::cell::RefCell;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use magnus::rb_sys::AsRawValue;
-use magnus::{Error, RClass, Ruby, prelude::*};
+use magnus::gc::{Compactor, Marker};
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::{DataType, DataTypeFunctions, Error, RClass, Ruby, Value, prelude::*, typed_data::DataTypeBuilder};
 use rb_sys::VALUE;
 
 static TOTAL_KEY: OnceLock<VALUE> = OnceLock::new();
+static MOVES: AtomicU64 = AtomicU64::new(0);
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger { holder: None, total: 0 });
 /// Ractors allocate in parallel, which defeats the scheme. This counts the times that one took its own GVL.
 static DISTURBANCES: AtomicU64 = AtomicU64::new(0);
@@ -26,13 +29,41 @@ pub fn init(ruby: &Ruby) {
     ruby.gc_register_mark_object(key);
     TOTAL_KEY.get_or_init(|| key.as_raw());
     in_process(); // the first call interns the names of all statistics
+    watch_compactions(ruby);
 }
 
 /// The objects allocated so far by all threads.
 #[inline]
 pub fn in_process() -> u64 {
+    rubys_total() - MOVES.load(Relaxed)
+}
+
+#[inline]
+fn rubys_total() -> u64 {
     // SAFETY: with a key that it knows, rb_gc_stat neither raises nor allocates.
     TOTAL_KEY.get().map_or(0, |&key| unsafe { rb_sys::rb_gc_stat(key) } as u64)
+}
+
+/// From Ruby 3.4 on, the total also grows with each object that a compaction moves. A hidden object without a write
+/// barrier is marked just before the first move and told after the last, and nothing is allocated in between.
+fn watch_compactions(ruby: &Ruby) {
+    static BEFORE: AtomicU64 = AtomicU64::new(0);
+    struct Watcher;
+    impl DataTypeFunctions for Watcher {
+        fn mark(&self, _: &Marker) {
+            BEFORE.store(rubys_total(), Relaxed);
+        }
+
+        fn compact(&self, _: &Compactor) {
+            let total = rubys_total();
+            MOVES.fetch_add(total - BEFORE.swap(total, Relaxed), Relaxed);
+        }
+    }
+    static TYPE: DataType = DataTypeBuilder::<Watcher>::new(c"perf_counters/compactions").mark().compact().build();
+    // SAFETY: the type is that of the data, which has no size. Without a class, no program can reach the object.
+    ruby.gc_register_mark_object(unsafe {
+        Value::from_raw(rb_sys::rb_data_typed_object_wrap(0, ptr::dangling_mut(), (&raw const TYPE).cast()))
+    });
 }
 
 /// Whether a Ractor besides the main one is alive. Ruby is asked only while one might be.
@@ -104,7 +135,6 @@ mod hook {
 #[cfg(ruby_gte_3_2)]
 mod hook {
     use std::ffi::c_void;
-    use std::ptr;
 
     use rb_sys::{RUBY_INTERNAL_THREAD_EVENT_RESUMED, rb_event_flag_t, rb_internal_thread_event_data_t};
 
