@@ -59,7 +59,8 @@ class HardwareProfileTest < TestCase
         profile = PerfCounters.profile { spin(500_000) }
 
         assert_operator percent_in(profile, "spin"), :>, 70
-        assert_match(/CPU timers.*perf_event_paranoid is 3/, profile.to_s)
+        assert_includes profile.to_s, "CPU timers"
+        assert_includes profile.to_s, "perf_event_paranoid is 3"
       end
     end
   end

@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings::{PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_
 use perf_event_open_sys::ioctls;
 
 use super::lanes::Claim;
-use super::pace::{Pace, Standstill};
+use super::pace::{Pace, Standstill, Visit};
 use super::signal::{self, Signal};
 use super::timer::Timer;
 use crate::attr::EventConfig;
@@ -113,7 +113,7 @@ impl Trigger {
         // SAFETY: signal 0 is never sent.
         sys::check(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } as i32)?;
         let events = plan.configs.iter().map(|config| open(config, plan, thread)).collect::<Result<_>>()?;
-        let progress = Progress { pace: Pace::within(plan.rate_limit), ..Progress::default() };
+        let progress = Progress { pace: Pace::within(plan.rate_limit, now()), ..Progress::default() };
         Ok(Self::new(Source::Events(events), plan.rate, plan.feedback, progress))
     }
 
@@ -171,11 +171,13 @@ impl Trigger {
         if overflow.moved > 0 {
             sample(overflow);
         }
+        let Some(entered_at) = entered_at else { return };
         let chores = self.chores.load(Relaxed);
         if chores != u64::MAX {
             self.chores.store(0, Relaxed);
         }
-        if entered_at.is_some_and(|entered_at| progress.pace.handled(entered_at, now(), chores)) {
+        let overflows = overflow.period.map_or(1, |period| overflow.moved / period).max(1);
+        if progress.pace.handled(Visit { entered_at, left_at: now(), chores, overflows }) {
             self.set_rate(progress.pace.halvings());
         }
     }
