@@ -6,11 +6,10 @@ ENV["MT_NO_PLUGINS"] ||= "1"
 
 require "minitest/autorun"
 require "perf_counters/namespaced"
+require_relative "support/auto_compact"
 require_relative "support/known_work"
 require_relative "support/processes"
 require_relative "support/restrictions"
-
-GC.auto_compact = true
 
 class TestCase < Minitest::Test
   include KnownWork

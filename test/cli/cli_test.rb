@@ -12,9 +12,9 @@ class CLITest < TestCase
 
     COMMANDS.each do |command|
       assert_match(/^ +#{command} +[A-Z]/, help)
-      help = run_cli(command, "-h").out
+      usage = run_cli(command, "-h").out
 
-      assert_match(/\AUsage: perf_counters #{command}.*^Example:\n +perf_counters #{command}/m, help)
+      assert_match(/\AUsage: perf_counters #{command}.*^Example:\n +perf_counters #{command}/m, usage)
     end
     assert_equal "perf_counters #{PerfCounters::VERSION}\n", run_cli("--version").out
   end

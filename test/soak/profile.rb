@@ -16,6 +16,7 @@ class ProfileSoak
   def run(wanted)
     samples = lost = profiles = 0
     while samples < wanted
+      GC.start # Ruby 3.1 crashes if the next line falls in the middle of a collection
       GC.auto_compact = profiles.odd?
       profile = PerfCounters.profile(**RATES[profiles % RATES.size]) { round }
       samples += check(profile)

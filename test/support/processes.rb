@@ -52,7 +52,8 @@ module Processes
 
   # Runs a script in a new Ruby that has loaded the gem, expects it to succeed, and returns what it printed.
   def script_output(source, *flags, **options)
-    run = run_ruby(*flags, "-rperf_counters", "-rknown_work", "-e", "include KnownWork", "-e", source, **options)
+    libraries = %w[-rperf_counters -rknown_work -rauto_compact]
+    run = run_ruby(*flags, *libraries, "-e", "include KnownWork", "-e", source, **options)
 
     assert_predicate run.status, :success?, run.out + run.err
     run.out

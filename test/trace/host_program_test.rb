@@ -113,6 +113,7 @@ class TraceHostProgramTest < TraceCase
   # Ruby before 3.4 lets that tracer's hook start a collection, and tells no other hook what it frees.
   def test_beside_objectspaces_tracer_it_is_right_or_raises
     output = script(<<~RUBY, "-robjspace", "--disable-gems")
+      GC.auto_compact = false
       def work = ObjectSpace.trace_object_allocations do
         GC.stress = true
         5.times { keep(1) && Kept.new }

@@ -1,0 +1,48 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# What works in a Ractor is right, and the rest raises. test/count/threads_test.rb has `measure`.
+class RactorsTest < TestCase
+  WORK = "KnownWork.touch_pages(1_000)"
+
+  # Each gives the page faults of WORK, or as many of something else.
+  CALLS = {
+    measurement: "m = PerfCounters::Measurement.new(:page_faults); m.start; #{WORK}; m.stop[:page_faults]",
+    all_threads: "PerfCounters.measure(:page_faults, threads: :all) { #{WORK} }[:page_faults]",
+    stat: "PerfCounters.stat(:page_faults) { #{WORK} }.counts[:page_faults]",
+    compare: "PerfCounters.compare(events: :page_faults, time: 0.05) { _1.report(:a) { #{WORK} } }" \
+             "[:a].per_iteration(:page_faults)",
+    profile: "PerfCounters.profile(event: :page_faults) { #{WORK} }.total",
+    trace: "PerfCounters.trace_allocations { KnownWork.allocate(1_000) }.total"
+  }.freeze
+
+  CALLS.each do |name, call|
+    define_method("test_#{name}") do
+      assert_match(/\A(10\d\d|raised \S+(Unavailable|State|Isolation|Unsafe)Error)$/, in_ractor(call))
+    end
+  end
+
+  def test_a_measurement_can_be_neither_shared_nor_sent
+    assert_equal "[:refused, :refused, :refused]\n", script_output(<<~RUBY)
+      measurement = PerfCounters::Measurement.new(:page_faults, threads: :all).tap(&:start)
+      attempts = [-> { Ractor.make_shareable(measurement) }, -> { Ractor.new { Ractor.receive }.send(measurement, move: true) },
+                  -> { Ractor.new(measurement, &:read).then { _1.respond_to?(:value) ? _1.value : _1.take } }]
+      Thread.report_on_exception = false
+      p(attempts.map { |attempt| attempt.call rescue :refused })
+    RUBY
+  end
+
+  private
+
+  # The call runs in the main Ractor first, since before Ruby 3.4 no other can load a file.
+  def in_ractor(call)
+    script_output(<<~RUBY)
+      GC.disable
+      def attempt = ((#{call}).round rescue "raised \#{$!.class}")
+      attempt
+      ractor = Ractor.new { attempt }
+      puts ractor.respond_to?(:value) ? ractor.value : ractor.take
+    RUBY
+  end
+end
