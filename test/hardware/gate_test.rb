@@ -13,7 +13,7 @@ class HardwareGateTest < TestCase
   end
 
   def test_compare_drops_the_events_that_do_not_fit_the_pmu
-    events = Array.new(9) { |number| PerfCounters::Counter.new(:"copy#{number}", 0, 1) }
+    events = instruction_events(9)
     result = PerfCounters.compare(events:, time: 0.02) { |x| x.report("spin") { spin(100) } }
 
     assert_equal events.map(&:name), (result.events + result.unavailable.keys).sort
