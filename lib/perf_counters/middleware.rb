@@ -3,6 +3,8 @@
 require_relative "namespaced"
 require_relative "middleware/body"
 require_relative "middleware/exchange"
+require_relative "middleware/guard"
+require_relative "middleware/pool"
 require_relative "middleware/server_timing"
 
 module PerfCounters
@@ -44,7 +46,7 @@ module PerfCounters
     PROCESS_WIDE = %i[gc_runs gc_time wall_time].freeze
     # The status of an app that will answer later by itself. Servers refuse it if it comes with headers.
     ASYNC = -1
-    private_constant :PROCESS_WIDE, :ASYNC, :Body, :ArrayBody, :Exchange, :ServerTiming
+    private_constant :PROCESS_WIDE, :ASYNC, :Body, :ArrayBody, :Exchange, :Guard, :Pool, :ServerTiming
 
     # @param events [Array<Symbol, String, Counter>] by default whichever of instructions, task_clock and allocations
     #   can be counted here
@@ -56,25 +58,25 @@ module PerfCounters
       @app = app
       @condition = hook(:if, binding.local_variable_get(:if))
       @on_request = hook(:on_request, on_request)
-      @warned = {}
+      @guard = Guard.new
 
       choice = EventChoice.new(events)
-      choice.complaints.each { |reason| warn_once(reason) { reason } }
-      @events = choice.events
-      @process_wide_events = @events.select { |event| PROCESS_WIDE.include?(Lookup.vm(event)) }
+      choice.complaints.each { |reason| @guard.warn_once(reason) { reason } }
+      process_wide, @thread_events = choice.events.partition { |event| PROCESS_WIDE.include?(Lookup.vm(event)) }
+      @pool = Pool.new(choice.events, @guard)
+      @process_wide_pool = Pool.new(process_wide, @guard)
       @server_timing = ServerTiming.new(choice.keys) if server_timing
-      @guard = method(:guard)
     end
 
     # @return [Array] the app's response
     def call(env)
-      return @app.call(env) if @condition && !guard("if:") { @condition.call(env) }
+      return @app.call(env) if @condition && !@guard.run("if:") { @condition.call(env) }
 
       exchange = Exchange.new(env, @on_request, @guard)
-      exchange.measurement = guard("counting") { start }
+      @guard.run("counting") { exchange.start(Fiber.scheduler ? pool_for_shared_thread : @pool) }
       begin
         response = exchange.watch { @app.call(env) }
-        wrapped = guard("wrapping the response") { wrap(response, exchange) }
+        wrapped = @guard.run("wrapping the response") { wrap(response, exchange) }
         wrapped || response
       ensure
         exchange.finish unless wrapped && @on_request
@@ -89,21 +91,14 @@ module PerfCounters
       raise Bad.type("#{name}: takes something to call, like a lambda, not #{value.inspect[0, 80]}")
     end
 
-    # What could be counted at boot may be refused now: the descriptors ran out, or the worker dropped its privileges.
-    def start
-      EventChoice.start(Fiber.scheduler ? events_on_shared_thread : @events) do |error|
-        warn_once(error.event) { error.message }
-      end
-    end
-
-    def events_on_shared_thread
-      if @process_wide_events.size < @events.size
-        warn_once(:scheduler) do
-          keys = (@events - @process_wide_events).map { |event| Lookup.key(event) }
+    def pool_for_shared_thread
+      if @thread_events.any?
+        @guard.warn_once(:scheduler) do
+          keys = @thread_events.map { |event| Lookup.key(event) }
           "requests share a thread under a fiber scheduler, so the thread's counts are left out: #{keys.join(", ")}"
         end
       end
-      @process_wide_events
+      @process_wide_pool
     end
 
     # The app's Array and headers may be frozen, or shared between requests.
@@ -112,22 +107,6 @@ module PerfCounters
       exchange.status = status
       headers = exchange.aside { |counts| @server_timing.add(headers, counts) } if @server_timing && status != ASYNC
       [status, headers, @on_request ? Body.around(body, exchange) : body]
-    end
-
-    def guard(step)
-      yield
-    rescue StandardError, ScriptError => e
-      warn_once([step, e.class]) { "#{step} raised #{e.class}: #{e.message} (#{e.backtrace&.first})" }
-      nil
-    end
-
-    def warn_once(subject)
-      return if @warned.key?(subject)
-
-      @warned[subject] = true
-      warn "PerfCounters::Middleware: #{yield}"
-    rescue IOError, SystemCallError, EncodingError
-      nil # a warning that can't be written must not fail the request either
     end
   end
 end

@@ -4,15 +4,19 @@ module PerfCounters
   class Middleware
     # One request while it is being counted.
     class Exchange
-      attr_writer :measurement, :status
+      attr_writer :status
 
-      # @param guard [#call] runs a block, and turns what it raises into a warning
       def initialize(env, on_request, guard)
         @env = env
         @on_request = on_request
         @guard = guard
-        @measurement = @status = @error = nil
+        @pool = @measurement = @status = @error = nil
         @finished = false
+      end
+
+      def start(pool)
+        @pool = pool
+        @measurement = pool.start
       end
 
       # Runs a part of the app, and notes what it raises.
@@ -39,8 +43,8 @@ module PerfCounters
         return if @finished
 
         @finished = true
-        @guard.call("on_request:") do
-          counts = @measurement ? @measurement.stop : {}
+        @guard.run("on_request:") do
+          counts = @measurement ? @pool.stop(@measurement) : {}
           # There are none in a child that the app forked; the request is its parent's to report.
           @on_request&.call(Request.new(@env, @status&.to_i, counts, @error)) if counts
         end

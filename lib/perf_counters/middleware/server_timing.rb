@@ -26,20 +26,27 @@ module PerfCounters
       private
 
       def value_of(counts)
-        metrics = []
-        counts.each { |key, count| metrics << @metrics[key].call(count) if count }
-        metrics.join(", ")
+        value = +""
+        counts.each do |key, count|
+          next unless count
+
+          prefix, time = @metrics[key]
+          value << ", " unless value.empty?
+          value << prefix << (time ? milliseconds(count) : description(count))
+        end
+        value
       end
 
-      # A lambda from a count to its text. Formatting a Float would cost more than the counting does.
+      # What goes before the count, and whether that is a time.
       def metric(key)
         name = key.to_s.b.gsub(/[^\w.-]/, "_").force_encoding(Encoding::UTF_8)
-        if Quantity.time?(key)
-          ->(count) { "#{name};dur=#{(count.to_i / 1_000).to_s.rjust(4, "0").insert(-4, ".")}" }
-        else
-          ->(count) { "#{name};desc=\"#{"~" if count.is_a?(Float)}#{count.round}\"" }
-        end
+        Quantity.time?(key) ? ["#{name};dur=", true] : ["#{name};desc=", false]
       end
+
+      # Formatting a Float would cost more than the counting does.
+      def milliseconds(count) = (count.to_i / 1_000).to_s.rjust(4, "0").insert(-4, ".")
+
+      def description(count) = count.is_a?(Float) ? "\"~#{count.round}\"" : "\"#{count}\""
     end
   end
 end
