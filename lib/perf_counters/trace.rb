@@ -43,10 +43,16 @@ module PerfCounters
       end
     end
 
-    def snapshot = @tracer&.then { profile(_1) }
+    def snapshot
+      return unless (tracer = @tracer)
+
+      Native::Tracer.wipe_stack
+      profile(tracer)
+    end
 
     # The Profile; nil if it isn't running, or in a thread that Ruby kills as it exits, when the hooks are gone.
     def finish
+      Native::Tracer.wipe_stack if running?
       profile = Thread.handle_interrupt(Object => :never) do
         tracer = @tracer
         @tracer = nil
@@ -57,6 +63,13 @@ module PerfCounters
       end
       @destination&.write(profile) if profile
       profile
+    end
+
+    # For a block that raises, throws or exits, which no failure of ours may get in the way of.
+    def finish_in_passing
+      finish
+    rescue Error => e
+      warn "perf_counters: #{e.message}"
     end
 
     private

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hint::black_box;
 
-use magnus::{Error, Ruby};
+use magnus::Ruby;
 use rb_sys::ruby_value_type::*;
 use rb_sys::{RB_TYPE, VALUE};
 
@@ -56,25 +56,10 @@ impl Drop for Stillness {
     }
 }
 
-/// Frees all that is garbage, even where the program has disabled the GC.
-pub fn collect_garbage(ruby: &Ruby) -> Result<(), Error> {
-    collect_once();
-    // What a finalizer refers to is garbage only when that has run.
-    if ruby.gc_stat("heap_final_slots")? > 0 {
-        ruby.thread_check_ints()?;
-        collect_once();
-    }
-    Ok(())
-}
-
-fn collect_once() {
-    /// The GC takes any word on the machine stack for a reference, also one left in a gap of its own frames.
-    #[inline(never)]
-    fn wipe_stack() {
-        black_box([0_u8; 16 * 1024]);
-    }
+/// A full collection, even where the program has disabled the GC. From Ruby 3.4 on it also runs the finalizers.
+pub fn collect_garbage(_with_gvl: &Ruby) {
     wipe_stack();
-    // SAFETY: the caller has the GVL. A collection runs no Ruby code.
+    // SAFETY: it needs only the GVL, and Ruby rescues whatever a finalizer raises.
     unsafe {
         let was_disabled = rb_sys::TEST(rb_sys::rb_gc_enable());
         rb_sys::rb_gc();
@@ -82,6 +67,28 @@ fn collect_once() {
             rb_sys::rb_gc_disable();
         }
     }
+}
+
+/// The GC takes any word on the machine stack for a reference, also one that an earlier call left in a gap of a frame.
+#[inline(never)]
+pub fn wipe_stack() {
+    black_box([0_u8; 16 * 1024]);
+}
+
+/// # Safety
+/// `object` is alive, or about to be freed.
+#[inline]
+pub unsafe fn has_finalizer(object: VALUE) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { flags(object) & rb_sys::ruby_fl_type::RUBY_FL_FINALIZE as VALUE != 0 }
+}
+
+/// # Safety
+/// `slot` is in the heap.
+#[inline]
+unsafe fn flags(slot: VALUE) -> VALUE {
+    // SAFETY: every slot begins with the public `RBasic`.
+    unsafe { (*(slot as *const rb_sys::RBasic)).flags }
 }
 
 /// Whether there is an object in it.
@@ -142,9 +149,8 @@ pub unsafe fn memo_kind(object: VALUE) -> &'static CStr {
 /// As for [`memo_kind`].
 #[inline]
 pub unsafe fn memo_number(object: VALUE) -> u8 {
-    // SAFETY: every object begins with the public `RBasic`.
-    let flags = unsafe { (*(object as *const rb_sys::RBasic)).flags };
-    (flags >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32) as u8 & 0xf
+    // SAFETY: the caller's promise.
+    (unsafe { flags(object) } >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32) as u8 & 0xf
 }
 
 /// The class or module that has the method, if `code` is one.

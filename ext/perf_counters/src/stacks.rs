@@ -5,6 +5,7 @@
 mod interner;
 mod name;
 mod named;
+mod walker;
 
 use std::ffi::c_int;
 
@@ -14,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use interner::Interner;
 pub use name::{Name, Text};
-pub use named::{NamedStacks, Role};
+pub use named::{NamedStacks, Role, Tagged};
 
 /// A deeper stack loses its outermost frames. Ask `rb_profile_frames` for one more, so that the cut is noticed.
 pub const MAX_DEPTH: usize = 2048;
@@ -72,7 +73,9 @@ impl Default for Previous {
 /// The trie. Its owner must call [`Stacks::mark`] whenever it is marked, and must not be `wb_protected`.
 #[derive(Default)]
 pub struct Stacks {
-    nodes: Interner<Node>,
+    nodes: Vec<Node>,
+    /// Most nodes come right after their parent, since a new stack adds a run of them. These are the others.
+    branches: FxHashMap<Node, Stack>,
     names: Interner<Name>,
     /// The Ruby objects among the nodes' codes.
     held: FxHashSet<VALUE>,
@@ -87,17 +90,18 @@ impl Stacks {
     /// Each of `codes` came from `rb_profile_frames`, and is still alive.
     #[inline]
     pub unsafe fn intern(&mut self, codes: &[VALUE], lines: &[c_int]) -> Stack {
-        self.intern_as(codes, lines, |_, code| Code(code))
+        self.intern_as(Stack::default(), codes, lines, |_, code| Code(code))
     }
 
     #[inline]
     fn intern_as(
         &mut self,
+        root: Stack,
         codes: &[VALUE],
         lines: &[c_int],
         mut convert: impl FnMut(&mut Interner<Name>, VALUE) -> Code,
     ) -> Stack {
-        let root = if codes.len() > MAX_DEPTH { self.push_label(Stack::default(), CUT) } else { Stack::default() };
+        let root = if codes.len() > MAX_DEPTH { self.push_label(root, CUT) } else { root };
         let depth = codes.len().min(MAX_DEPTH);
         let (codes, lines) = (&codes[..depth], &lines[..depth]);
 
@@ -126,12 +130,25 @@ impl Stacks {
 
     #[inline]
     fn push(&mut self, parent: Stack, code: Code, line: c_int) -> Stack {
-        let known = self.nodes.len();
-        let number = self.nodes.intern(Node { code, line, parent });
-        if number as usize == known && code.name().is_none() {
-            self.held.insert(code.0);
+        let node = Node { code, line, parent };
+        match self.nodes.get(parent.0 as usize) {
+            Some(&next) if next == node => Stack(parent.0 + 1),
+            Some(_) => self.branches.get(&node).copied().unwrap_or_else(|| self.append(node)),
+            None => self.append(node),
         }
-        Stack(number + 1)
+    }
+
+    #[cold]
+    fn append(&mut self, node: Node) -> Stack {
+        let stack = Stack(self.nodes.len() as u32 + 1);
+        if stack.0 != node.parent.0 + 1 {
+            self.branches.insert(node, stack);
+        }
+        if node.code.name().is_none() {
+            self.held.insert(node.code.0);
+        }
+        self.nodes.push(node);
+        stack
     }
 
     /// Keeps the frames' code alive and in place.
@@ -142,7 +159,8 @@ impl Stacks {
 
     /// Roughly its bytes on the heap.
     pub fn memsize(&self) -> usize {
-        self.nodes.memsize() + self.names.memsize() + self.held.capacity() * size_of::<VALUE>() + size_of::<Previous>()
+        let nodes = self.nodes.capacity() * size_of::<Node>() + self.branches.capacity() * size_of::<(Node, Stack)>();
+        nodes + self.names.memsize() + self.held.capacity() * size_of::<VALUE>() + size_of::<Previous>()
     }
 
     /// `frames`, `parents` and `node_frames`, as `ProfileData` takes them. It allocates, so the GC may mark `self`

@@ -48,11 +48,13 @@ struct Tracer {
     /// Or why there is none.
     ledger: RefCell<Result<Ledger, &'static str>>,
     audit: Audit,
+    /// Whether an object with a finalizer has been freed.
+    finalizer_due: Cell<bool>,
 }
 
 impl DataTypeFunctions for Tracer {
-    fn mark(&self, _: &Marker) {
-        self.with_ledger(Ledger::forget_addresses);
+    fn mark(&self, marker: &Marker) {
+        self.with_ledger(|ledger| ledger.mark(marker));
         for &object in self.only_thread.iter().chain(self.ractors.borrow().iter()) {
             // SAFETY: it has been marked ever since it was found alive.
             unsafe { rb_sys::rb_gc_mark(object) };
@@ -83,6 +85,8 @@ pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Tracer", ruby.class_object())?;
     class.undef_default_alloc_func();
     class.define_singleton_method("start", function!(Tracer::start, 2))?;
+    class.define_singleton_method("wipe_stack", function!(heap::wipe_stack, 0))?;
+    class.define_method("drop_anchor", method!(Tracer::drop_anchor, 0))?;
     class.define_method("name_thread", method!(Tracer::name_thread, 2))?;
     class.define_method("forget_thread", method!(Tracer::forget_thread, 1))?;
     class.define_method("report", method!(Tracer::report, 3))?;
@@ -105,6 +109,7 @@ impl Tracer {
             hooked: Cell::new(None),
             ledger: RefCell::new(Ok(Ledger::new(retention))),
             audit: Audit::default(),
+            finalizer_due: Cell::new(false),
         });
 
         let events = if retention { NEWOBJ | FREEOBJ | GC_START | GC_END } else { NEWOBJ };
@@ -120,6 +125,12 @@ impl Tracer {
         self.unhook();
         self.give_up("the trace has been stopped");
         self.ractors.take();
+    }
+
+    /// Spares the walks the frames outside the calling method, which must never be called again.
+    fn drop_anchor(&self) {
+        // SAFETY: a method has the GVL. The rest is the caller's to see to: it costs a wrong stack, and no more.
+        self.with_ledger(|ledger| unsafe { ledger.stacks.drop_anchor() });
     }
 
     fn name_thread(&self, thread: Value, label: RString) {
@@ -140,7 +151,7 @@ impl Tracer {
         };
 
         if gc {
-            heap::collect_garbage(ruby)?;
+            this.collect_garbage(ruby)?;
         }
         let heap = Stillness::new(ruby);
         if !this.audit.heard_each_allocation() {
@@ -152,6 +163,28 @@ impl Tracer {
         });
         drop(heap);
         report.map_err(|reason| state_error(ruby, reason))?.to_ruby(ruby)
+    }
+
+    /// What a finalizer refers to is garbage only when that has run.
+    fn collect_garbage(&self, ruby: &Ruby) -> Result<(), Error> {
+        self.finalizer_due.set(false);
+        heap::collect_garbage(ruby);
+        if self.finalizer_due.get() {
+            ruby.thread_check_ints()?;
+            heap::collect_garbage(ruby);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The GC is about to free `object`.
+    #[inline]
+    unsafe fn freed(&self, object: VALUE) {
+        // SAFETY: the caller's promise.
+        if unsafe { heap::has_finalizer(object) } {
+            self.finalizer_due.set(true);
+        }
+        self.with_ledger(|ledger| ledger.remove(object));
     }
 
     /// # Safety
@@ -204,7 +237,7 @@ unsafe extern "C" fn hook(tracer: VALUE, event: *mut rb_trace_arg_t) {
         let tracer = &*rb_sys::RTYPEDDATA_GET_DATA(tracer).cast::<Tracer>();
         match rb_sys::rb_tracearg_event_flag(event) {
             NEWOBJ => tracer.allocated(rb_sys::rb_tracearg_object(event)),
-            FREEOBJ => _ = tracer.with_ledger(|ledger| ledger.remove(rb_sys::rb_tracearg_object(event))),
+            FREEOBJ => tracer.freed(rb_sys::rb_tracearg_object(event)),
             GC_START => tracer.audit.collection_began(),
             _ => tracer.audit.collection_ended(),
         }

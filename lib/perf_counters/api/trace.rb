@@ -37,12 +37,19 @@ module PerfCounters
 
     private
 
-    def around(trace)
+    def around(trace, &)
+      # A method of this trace's own, so that a frame of it stands for all those outside it.
+      def trace.run
+        @tracer.drop_anchor
+        yield
+      end
+
       begin
         trace.start
-        yield
+        trace.run(&)
+        returned = true
       ensure
-        profile = trace.finish
+        profile = returned ? trace.finish : trace.finish_in_passing
       end
       profile
     end

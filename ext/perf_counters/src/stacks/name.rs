@@ -2,6 +2,8 @@
 //!
 //! Naming allocates no Ruby object, runs no Ruby code and can't raise, so it can be done in an allocation's hook.
 
+use std::ffi::CStr;
+
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{RString, Ruby, Value};
 use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE};
@@ -81,6 +83,12 @@ impl Text {
         // SAFETY: the index came from a String, and Ruby never drops an encoding.
         unsafe { rb_sys::rb_enc_associate_index(string.as_raw(), encoding) };
         string
+    }
+}
+
+impl From<&CStr> for Text {
+    fn from(text: &CStr) -> Self {
+        Self { bytes: text.to_bytes().into(), encoding: None }
     }
 }
 

@@ -1,13 +1,15 @@
 //! Stacks whose frames are named at first sight. They hold no Ruby object, so they keep nothing alive, and code that
 //! is compiled over and over, as by `eval`, makes the same stack each time.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 
+use magnus::gc::Marker;
 use magnus::{Error, RArray, Ruby};
 use rb_sys::VALUE;
 use rustc_hash::FxHashMap;
 
-use super::{Code, MAX_DEPTH, Name, Node, Stack, Stacks};
+use super::walker::{Frames, Walker};
+use super::{Code, Name, Node, Stack, Stacks, Text};
 
 /// What [`NamedStacks::select`] does with a frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,25 +21,24 @@ pub enum Role {
     Opaque,
 }
 
-/// Its owner must call [`NamedStacks::forget_addresses`] whenever it is marked, and must not be `wb_protected`.
+/// A stack and a number of the caller's, in one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Tagged(pub u32);
+
+/// A tag is a leaf with this code, and its number for a line.
+const TAG: Code = Code(VALUE::MAX);
+
+/// Its owner must call [`NamedStacks::mark`] whenever it is marked, and must not be `wb_protected`.
 #[derive(Default)]
 pub struct NamedStacks {
     trie: Stacks,
     /// The code that has been seen since the GC last marked, and so has neither moved nor been freed.
     known: FxHashMap<VALUE, Code>,
-    frames: Box<Frames>,
-}
-
-/// Room for a stack as `rb_profile_frames` gives it.
-struct Frames {
-    codes: [VALUE; MAX_DEPTH + 1],
-    lines: [c_int; MAX_DEPTH + 1],
-}
-
-impl Default for Frames {
-    fn default() -> Self {
-        Self { codes: [0; _], lines: [0; _] }
-    }
+    /// The same for code that is evaluated: by the method whose binding it has, and the address of its own path.
+    evaluated: FxHashMap<(VALUE, usize), Code>,
+    walker: Box<Walker>,
+    /// The stack of the walker's anchor.
+    base: Stack,
 }
 
 impl NamedStacks {
@@ -47,24 +48,68 @@ impl NamedStacks {
     /// The thread has the GVL, and the GC isn't running.
     #[inline]
     pub unsafe fn current(&mut self) -> Stack {
-        let Frames { codes, lines } = &mut *self.frames;
-        // SAFETY: the caller's promise, and the arrays are as long as the limit.
+        // SAFETY: the caller's promise, and the frames are on the stack.
         unsafe {
-            let depth = rb_sys::rb_profile_frames(0, codes.len() as c_int, codes.as_mut_ptr(), lines.as_mut_ptr());
+            let Frames { codes, lines, anchored } = self.walker.walk();
             // Ruby gives no line for JIT code on top, since a signal may find it out of date. An allocation doesn't.
-            if depth > 0 && lines[0] == 0 && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(codes[0])) {
+            if lines.first() == Some(&0) && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(codes[0])) {
                 lines[0] = rb_sys::rb_sourceline();
             }
-            self.trie.intern_as(&codes[..depth as usize], lines, |names, code| {
-                *self.known.entry(code).or_insert_with(|| Code::named(names.intern(Name::of(code))))
-            })
+            // It takes evaluated code, such as a template, for the method whose binding that has. Only for the
+            // innermost frame can it be asked for the true file.
+            if let Some((code, &line)) = codes.iter_mut().zip(&*lines).find(|&(_, &line)| line != 0)
+                && let Some(file) = other_file(*code)
+                && rb_sys::rb_sourceline() == line
+            {
+                let name = || Name { path: Some(Text::from(CStr::from_ptr(file))), ..Name::of(*code) };
+                let entry = self.evaluated.entry((*code, file.addr()));
+                *code = entry.or_insert_with(|| Code::named(self.trie.names.intern(name()))).0;
+            }
+            let root = if anchored { self.base } else { Stack::default() };
+            intern(&mut self.trie, &mut self.known, root, codes, lines)
         }
     }
 
+    /// Later walks end at the method that called this native one.
+    ///
+    /// # Safety
+    /// As for [`NamedStacks::current`]. That method is never called again.
+    pub unsafe fn drop_anchor(&mut self) {
+        // SAFETY: the caller's promise, and the frames are on the stack.
+        unsafe {
+            let Frames { codes, lines, .. } = self.walker.drop_anchor();
+            self.base = intern(&mut self.trie, &mut self.known, Stack::default(), codes, lines);
+        }
+    }
+
+    #[inline]
+    pub fn tag(&mut self, stack: Stack, number: u32) -> Tagged {
+        Tagged(self.trie.push(stack, TAG, number as c_int).0)
+    }
+
+    pub fn untag(&self, tagged: Tagged) -> (Stack, u32) {
+        let Node { parent, line, .. } = self.trie.nodes[tagged.0 as usize - 1];
+        (parent, line as u32)
+    }
+
     /// The GC is about to free or move code, and other code may take its place.
-    pub fn forget_addresses(&mut self) {
+    pub fn mark(&mut self, marker: &Marker) {
+        self.walker.mark(marker);
         self.known.clear();
+        self.evaluated.clear();
         self.trie.previous.depth = 0;
+    }
+
+    /// Drops all other stacks, and gives each of these its new number.
+    pub fn keep(&mut self, kept: &mut [Tagged]) {
+        let wanted = kept.iter().map(|&tagged| self.untag(tagged).0).chain([self.base]);
+        let (mut fewer, find) = self.select(wanted, |_| Role::Shown);
+        let renumbered = kept.iter().map(|&tagged| self.untag(tagged));
+        let renumbered: Vec<_> = renumbered.map(|(stack, tag)| fewer.tag(find(stack).unwrap_or_default(), tag)).collect();
+        let base = find(self.base).unwrap_or_default();
+        drop(find);
+        kept.copy_from_slice(&renumbered);
+        *self = Self { walker: std::mem::take(&mut self.walker), base, ..fewer };
     }
 
     /// A copy with only the `wanted` stacks, and a function that finds each of them in it.
@@ -99,18 +144,48 @@ impl NamedStacks {
         })
     }
 
-    /// How many stacks it has, counting each one's callers.
+    /// How many stacks it has, counting each one's callers and tags. No [`Tagged`] is greater.
     pub fn len(&self) -> usize {
         self.trie.nodes.len()
     }
 
     /// Roughly its bytes on the heap.
     pub fn memsize(&self) -> usize {
-        self.trie.memsize() + self.known.capacity() * size_of::<(VALUE, Code)>() + size_of::<Frames>()
+        self.trie.memsize() + self.known.capacity() * size_of::<(VALUE, Code)>() + size_of::<Walker>()
     }
 
     /// See [`Stacks::export`].
     pub fn export(&self, ruby: &Ruby) -> Result<(RArray, RArray, RArray), Error> {
         self.trie.export(ruby)
+    }
+}
+
+/// # Safety
+/// Each of `codes` is alive, or is named already.
+#[inline]
+unsafe fn intern(
+    trie: &mut Stacks,
+    known: &mut FxHashMap<VALUE, Code>,
+    root: Stack,
+    codes: &[VALUE],
+    lines: &[c_int],
+) -> Stack {
+    trie.intern_as(root, codes, lines, |names, code| {
+        // SAFETY: the caller's promise.
+        let name = || Code::named(names.intern(unsafe { Name::of(code) }));
+        if Code(code).name().is_some() { Code(code) } else { *known.entry(code).or_insert_with(name) }
+    })
+}
+
+/// The file of the innermost Ruby frame, if it isn't that of `code`.
+///
+/// # Safety
+/// `code` came from `rb_profile_frames`, and is alive.
+#[inline]
+unsafe fn other_file(code: VALUE) -> Option<*const c_char> {
+    // SAFETY: the caller's promise; and a path is a String.
+    unsafe {
+        let (file, path) = (rb_sys::rb_sourcefile(), rb_sys::rb_profile_frame_path(code));
+        (!file.is_null() && !rb_sys::NIL_P(path) && rb_sys::RSTRING_PTR(path) != file).then_some(file)
     }
 }

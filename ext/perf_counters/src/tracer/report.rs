@@ -1,6 +1,7 @@
 //! What a trace has found so far. It shares nothing with the trace, which goes on while this is handed to Ruby.
 
 use magnus::{Error, RHash, Ruby, Value};
+use rustc_hash::FxHashMap;
 
 use super::classes::Classes;
 use super::ledger::Site;
@@ -9,9 +10,21 @@ use crate::stacks::{Interner, Name, NamedStacks, Role, Stack, Text};
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
-    pub weight: u64,
-    pub count: u64,
+    weight: u64,
+    count: u64,
 }
+
+impl Amount {
+    /// One more object.
+    #[inline]
+    pub fn add(&mut self, weight: u64) {
+        self.weight += weight;
+        self.count += 1;
+    }
+}
+
+/// By site, and the number of a class.
+pub type Amounts = FxHashMap<(Site, u32), Amount>;
 
 /// `thread` and `class` are indexes into the report's lists.
 struct Row {
@@ -29,22 +42,22 @@ pub struct Report {
 }
 
 impl Report {
-    /// Each of `amounts` is that of a site and a class.
     pub fn new(
-        amounts: impl Iterator<Item = (Site, u32, Amount)> + Clone,
+        amounts: &Amounts,
         stacks: &NamedStacks,
         threads: &Threads,
         classes: &Classes,
         role: impl Fn(&Name) -> Role,
     ) -> Self {
-        let (stacks, find) = stacks.select(amounts.clone().map(|(site, ..)| site.stack), role);
+        let (shown, find) = stacks.select(amounts.keys().map(|&(site, _)| stacks.untag(site).0), role);
         let mut numbers = Interner::default();
-        let rows = amounts.filter_map(|(site, class, amount)| {
-            Some(Row { stack: find(site.stack)?, thread: numbers.intern(site.thread), class, amount })
+        let rows = amounts.iter().filter_map(|(&(site, class), &amount)| {
+            let (stack, thread) = stacks.untag(site);
+            Some(Row { stack: find(stack)?, thread: numbers.intern(thread), class, amount })
         });
         let rows = rows.collect();
         let threads = numbers.iter().map(|&number| threads.label(number).cloned()).collect();
-        Self { stacks, threads, classes: classes.names.to_vec(), rows }
+        Self { stacks: shown, threads, classes: classes.names.to_vec(), rows }
     }
 
     /// The keywords of `ProfileData` that describe the samples.
