@@ -91,6 +91,13 @@ class TraceHostProgramTest < TraceCase
     RUBY
   end
 
+  def test_a_failed_trace_leaves_the_blocks_own_ending_alone
+    run = run_ruby("-rperf_counters", "-e", "PerfCounters.trace_retained { Ractor.new { 1 } && exit(3) }")
+
+    assert_equal 3, run.status.exitstatus
+    assert_includes run.err, "perf_counters: a Ractor started"
+  end
+
   def test_a_running_ractor_is_refused
     assert_match(/beside other Ractors/, script(<<~RUBY))
       Ractor.new { sleep }

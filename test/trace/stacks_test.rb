@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "trace_case"
+require "set"
 
 class TraceStacksTest < TraceCase
   module Mixin
@@ -62,6 +63,42 @@ class TraceStacksTest < TraceCase
     counts = samples(profile).to_h { |sample| [sample.frames.filter_map(&:path).grep(/\Afile/).last, sample.count] }
 
     assert_equal Array.new(10) { ["file#{_1}.rb", 20] }.to_h, counts
+  end
+
+  def test_evaluated_code_is_charged_to_its_own_file
+    profile = retained { 2.times { |n| 3.times { instance_eval("\n1.times { @kept << [n] }", "view#{n}.erb", 1) } } }
+    innermost = samples(profile, Array).to_h { |sample| [sample.frames.select(&:line).last.to_a.drop(1), sample.count] }
+
+    assert_equal({ ["view0.erb", 2] => 3, ["view1.erb", 2] => 3 }, innermost)
+  end
+
+  # Its walks end at the traced block, and those of a RetentionTracer never do.
+  def test_stacks_of_any_depth_are_those_of_a_whole_walk
+    random = Random.new(5)
+    dive = ->(depth) { depth.zero? ? keep(1) : [depth - 1].each(&dive) }
+    work = -> { 200.times { dive[random.rand(2) * random.rand(150)] } }
+    with_tracer do |tracer|
+      inner = nil
+      outer = retained do
+        inner = retained { work.call && Fiber.new(&work).resume && in_thread(&work) }
+        work.call
+      end
+      whole, outer, inner = [tracer.stop, outer, inner].map { |profile| samples(profile).to_set { [_1.frames, _1.thread, _1.count] } }
+
+      assert_equal [800, 600], [whole, inner].map { _1.sum(&:last) }
+      assert_equal whole, outer
+      assert_operator inner, :<, whole
+    end
+  end
+
+  def test_the_frames_outside_the_block_count_toward_the_cut
+    dive = ->(depth, work) { depth.zero? ? work.call : dive[depth - 1, work] }
+    [1_500, 3_000].each do |outside|
+      frames = samples(dive[outside, -> { retained { dive[1_000, -> { keep(1) }] } }]).first.frames
+
+      assert_equal "(stack cut at 2,048 frames)", frames.first.label
+      assert_includes 2_040..2_050, frames.size # less the gem's own
+    end
   end
 
   def test_a_deep_stack_is_cut_and_marked

@@ -89,6 +89,18 @@ class RetentionTracerTest < TraceCase
     assert_includes sampled.to_collapsed, "burn_cpu"
   end
 
+  def test_it_works_inside_a_profile_and_a_measurement
+    made = kept = counts = nil
+    sampled = PerfCounters.profile(frequency: 5_000) do
+      counts = PerfCounters.measure(:allocations) { made = allocated { 50_000.times { Kept.new } } }
+      kept = retained { keep(50_000) && burn_cpu(0.05) }
+    end
+
+    assert_equal [50_000, 50_000], [count(made), count(kept)]
+    assert_includes made.total..(made.total + 20_000), counts[:allocations] # the rest load the gem and make the Profile
+    assert_includes sampled.to_collapsed, "burn_cpu"
+  end
+
   def test_other_threads_may_allocate_and_take_snapshots_meanwhile
     with_tracer do |tracer|
       Array.new(4) { Thread.new { 3.times { keep(100) && Thread.pass.then { tracer.snapshot } } } }.each(&:join)

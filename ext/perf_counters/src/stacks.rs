@@ -112,7 +112,7 @@ impl Stacks {
         let mut stack = if shared == 0 { root } else { self.previous.stacks[MAX_DEPTH - shared] };
         for index in (0..depth - shared).rev() {
             let code = convert(&mut self.names, codes[index]);
-            stack = self.push(stack, code, lines[index]);
+            stack = self.push(Node { code, line: lines[index], parent: stack });
             let slot = MAX_DEPTH - depth + index;
             self.previous.codes[slot] = codes[index];
             self.previous.lines[slot] = lines[index];
@@ -125,17 +125,18 @@ impl Stacks {
     /// `parent` with one more frame inside it, which is no code and has only a label.
     pub fn push_label(&mut self, parent: Stack, label: &str) -> Stack {
         let code = Code::named(self.names.intern(Name { label: label.into(), path: None }));
-        self.push(parent, code, 0)
+        self.push(Node { code, line: 0, parent })
     }
 
     #[inline]
-    fn push(&mut self, parent: Stack, code: Code, line: c_int) -> Stack {
-        let node = Node { code, line, parent };
-        match self.nodes.get(parent.0 as usize) {
-            Some(&next) if next == node => Stack(parent.0 + 1),
-            Some(_) => self.branches.get(&node).copied().unwrap_or_else(|| self.append(node)),
-            None => self.append(node),
-        }
+    fn push(&mut self, node: Node) -> Stack {
+        self.find(node).unwrap_or_else(|| self.append(node))
+    }
+
+    #[inline]
+    fn find(&self, node: Node) -> Option<Stack> {
+        let next = *self.nodes.get(node.parent.0 as usize)?;
+        if next == node { Some(Stack(node.parent.0 + 1)) } else { self.branches.get(&node).copied() }
     }
 
     #[cold]

@@ -25,8 +25,10 @@ pub enum Role {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Tagged(pub u32);
 
-/// A tag is a leaf with this code, and its number for a line.
-const TAG: Code = Code(VALUE::MAX);
+/// A tag is a leaf with a code of its own, and its number for a line.
+fn tag(parent: Stack, number: u32) -> Node {
+    Node { code: Code(VALUE::MAX), line: number as c_int, parent }
+}
 
 /// Its owner must call [`NamedStacks::mark`] whenever it is marked, and must not be `wb_protected`.
 #[derive(Default)]
@@ -42,12 +44,12 @@ pub struct NamedStacks {
 }
 
 impl NamedStacks {
-    /// The calling thread's stack.
+    /// The calling thread's stack, tagged with `number`.
     ///
     /// # Safety
     /// The thread has the GVL, and the GC isn't running.
     #[inline]
-    pub unsafe fn current(&mut self) -> Stack {
+    pub unsafe fn current(&mut self, number: u32) -> Tagged {
         // SAFETY: the caller's promise, and the frames are on the stack.
         unsafe {
             let Frames { codes, lines, anchored } = self.walker.walk();
@@ -55,18 +57,19 @@ impl NamedStacks {
             if lines.first() == Some(&0) && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(codes[0])) {
                 lines[0] = rb_sys::rb_sourceline();
             }
-            // It takes evaluated code, such as a template, for the method whose binding that has. Only for the
-            // innermost frame can it be asked for the true file.
-            if let Some((code, &line)) = codes.iter_mut().zip(&*lines).find(|&(_, &line)| line != 0)
-                && let Some(file) = other_file(*code)
-                && rb_sys::rb_sourceline() == line
-            {
+            let root = if anchored { self.base } else { Stack::default() };
+            let mut stack = intern(&mut self.trie, &mut self.known, root, codes, lines);
+            if let Some(seen) = self.trie.find(tag(stack, number)) {
+                return Tagged(seen.0);
+            }
+            // A stack that needs this is never tagged as it is, so it comes here each time.
+            if let Some((code, file)) = evaluated_frame(codes, lines) {
                 let name = || Name { path: Some(Text::from(CStr::from_ptr(file))), ..Name::of(*code) };
                 let entry = self.evaluated.entry((*code, file.addr()));
                 *code = entry.or_insert_with(|| Code::named(self.trie.names.intern(name()))).0;
+                stack = intern(&mut self.trie, &mut self.known, root, codes, lines);
             }
-            let root = if anchored { self.base } else { Stack::default() };
-            intern(&mut self.trie, &mut self.known, root, codes, lines)
+            Tagged(self.trie.push(tag(stack, number)).0)
         }
     }
 
@@ -80,11 +83,6 @@ impl NamedStacks {
             let Frames { codes, lines, .. } = self.walker.drop_anchor();
             self.base = intern(&mut self.trie, &mut self.known, Stack::default(), codes, lines);
         }
-    }
-
-    #[inline]
-    pub fn tag(&mut self, stack: Stack, number: u32) -> Tagged {
-        Tagged(self.trie.push(stack, TAG, number as c_int).0)
     }
 
     pub fn untag(&self, tagged: Tagged) -> (Stack, u32) {
@@ -102,22 +100,22 @@ impl NamedStacks {
 
     /// Drops all other stacks, and gives each of these its new number.
     pub fn keep(&mut self, kept: &mut [Tagged]) {
-        let wanted = kept.iter().map(|&tagged| self.untag(tagged).0).chain([self.base]);
-        let (mut fewer, find) = self.select(wanted, |_| Role::Shown);
-        let renumbered = kept.iter().map(|&tagged| self.untag(tagged));
-        let renumbered: Vec<_> = renumbered.map(|(stack, tag)| fewer.tag(find(stack).unwrap_or_default(), tag)).collect();
-        let base = find(self.base).unwrap_or_default();
-        drop(find);
-        kept.copy_from_slice(&renumbered);
-        *self = Self { walker: std::mem::take(&mut self.walker), base, ..fewer };
+        let mut wanted = kept.iter().map(|&tagged| self.untag(tagged).0).chain([self.base]);
+        let (mut fewer, find) = self.select(&mut wanted, &|_| Role::Shown);
+        let find = |stack| find(stack).unwrap_or_default();
+        for tagged in kept {
+            let (stack, number) = self.untag(*tagged);
+            *tagged = Tagged(fewer.trie.push(tag(find(stack), number)).0);
+        }
+        *self = Self { walker: std::mem::take(&mut self.walker), base: find(self.base), ..fewer };
     }
 
     /// A copy with only the `wanted` stacks, and a function that finds each of them in it.
-    pub fn select<W: Iterator<Item = Stack>, R: Fn(&Name) -> Role>(
+    pub fn select(
         &self,
-        wanted: W,
-        role: R,
-    ) -> (Self, impl Fn(Stack) -> Option<Stack> + use<W, R>) {
+        wanted: &mut dyn Iterator<Item = Stack>,
+        role: &dyn Fn(&Name) -> Role,
+    ) -> (Self, impl Fn(Stack) -> Option<Stack> + use<>) {
         let (Stacks { nodes, names, .. }, mut copy) = (&self.trie, Self::default());
         let mut needed = vec![false; nodes.len() + 1];
         for mut stack in wanted {
@@ -136,7 +134,7 @@ impl NamedStacks {
                 let convert = || (Code::named(copy.trie.names.intern(name.clone())), role(name));
                 let (code, role) = *codes.entry(number).or_insert_with(convert);
                 copies[index + 1] =
-                    (if role == Role::Shown { copy.trie.push(parent, code, line) } else { parent }, role);
+                    (if role == Role::Shown { copy.trie.push(Node { code, line, parent }) } else { parent }, role);
             }
         }
         (copy, move |stack: Stack| {
@@ -177,15 +175,18 @@ unsafe fn intern(
     })
 }
 
-/// The file of the innermost Ruby frame, if it isn't that of `code`.
+/// Ruby takes evaluated code, such as a template, for the method whose binding it has. This finds the innermost Ruby
+/// frame if that is one, and its true file. Ruby can't be asked about the others.
 ///
 /// # Safety
-/// `code` came from `rb_profile_frames`, and is alive.
-#[inline]
-unsafe fn other_file(code: VALUE) -> Option<*const c_char> {
-    // SAFETY: the caller's promise; and a path is a String.
+/// The frames are the calling thread's.
+#[cold]
+unsafe fn evaluated_frame<'a>(codes: &'a mut [VALUE], lines: &[c_int]) -> Option<(&'a mut VALUE, *const c_char)> {
+    let (code, &line) = codes.iter_mut().zip(lines).find(|&(_, &line)| line != 0)?;
+    // SAFETY: the caller's promise; and a frame with a line has a String for a path.
     unsafe {
-        let (file, path) = (rb_sys::rb_sourcefile(), rb_sys::rb_profile_frame_path(code));
-        (!file.is_null() && !rb_sys::NIL_P(path) && rb_sys::RSTRING_PTR(path) != file).then_some(file)
+        let (file, path) = (rb_sys::rb_sourcefile(), rb_sys::rb_profile_frame_path(*code));
+        let differs = !file.is_null() && !rb_sys::NIL_P(path) && rb_sys::RSTRING_PTR(path) != file;
+        (differs && rb_sys::rb_sourceline() == line).then_some((code, file))
     }
 }

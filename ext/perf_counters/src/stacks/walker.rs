@@ -14,7 +14,7 @@ const LIMIT: usize = MAX_DEPTH + 1;
 /// Whether `rb_profile_frames` can go on where it left off. Older Rubies count the frames to skip wrongly.
 const RESUMES: bool = cfg!(ruby_gte_3_4);
 /// How far past the anchor's last place the first look goes. A second look is dear where it must start over.
-const MARGIN: usize = if RESUMES { 3 } else { 12 };
+const MARGIN: usize = if RESUMES { 2 } else { 8 };
 
 #[derive(Clone, Copy)]
 struct Anchor {
@@ -51,6 +51,7 @@ impl Walker {
     #[inline]
     pub unsafe fn walk(&mut self) -> Frames<'_> {
         let (mut depth, mut limit) = (0, self.anchor.map_or(LIMIT, |anchor| LIMIT.min(anchor.inside + MARGIN)));
+        let mut step = MARGIN;
         loop {
             let start = if RESUMES { depth } else { 0 };
             // SAFETY: the caller's promise.
@@ -66,7 +67,8 @@ impl Walker {
             if depth < limit || limit == LIMIT {
                 return self.frames(0, depth, false);
             }
-            limit = LIMIT.min(limit + limit / 2 + MARGIN);
+            limit = LIMIT.min(limit + step);
+            step *= 3;
         }
     }
 

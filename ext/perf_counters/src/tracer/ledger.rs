@@ -51,8 +51,7 @@ impl Ledger {
     #[inline]
     pub unsafe fn add(&mut self, object: VALUE, thread: VALUE) {
         // SAFETY: a thread that allocates has the GVL, and the GC isn't running.
-        let stack = unsafe { self.stacks.current() };
-        let site = self.stacks.tag(stack, self.threads.number(thread));
+        let site = unsafe { self.stacks.current(self.threads.number(thread)) };
         match &mut self.objects {
             Objects::Allocated { counts, classes } => {
                 // SAFETY: a new object has its type and class.
@@ -93,7 +92,7 @@ impl Ledger {
     }
 
     pub fn report(&self, heap: &Stillness, role: impl Fn(&Name) -> Role) -> Report {
-        let report = |amounts: &Amounts, classes| Report::new(amounts, &self.stacks, &self.threads, classes, role);
+        let report = |amounts: &Amounts, classes| Report::new(amounts, &self.stacks, &self.threads, classes, &role);
         match &self.objects {
             Objects::Allocated { counts, classes } => report(counts, classes),
             Objects::Alive(alive) => {

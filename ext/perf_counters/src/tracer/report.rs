@@ -47,9 +47,9 @@ impl Report {
         stacks: &NamedStacks,
         threads: &Threads,
         classes: &Classes,
-        role: impl Fn(&Name) -> Role,
+        role: &dyn Fn(&Name) -> Role,
     ) -> Self {
-        let (shown, find) = stacks.select(amounts.keys().map(|&(site, _)| stacks.untag(site).0), role);
+        let (shown, find) = stacks.select(&mut amounts.keys().map(|&(site, _)| stacks.untag(site).0), role);
         let mut numbers = Interner::default();
         let rows = amounts.iter().filter_map(|(&(site, class), &amount)| {
             let (stack, thread) = stacks.untag(site);
