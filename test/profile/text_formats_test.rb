@@ -79,6 +79,12 @@ class ProfileTextFormatsTest < TestCase
       .each { |path, short| assert_equal "f (#{short}:1) 1\n", profile_of([[[["f", path, 1]], 1]]).to_collapsed }
   end
 
+  def test_a_label_that_is_a_path_is_shortened_too
+    extension = "/usr/lib/x86_64-linux-gnu/ruby/3.1.0/strscan.so"
+
+    assert_equal "strscan.so (strscan.so) 1\n", profile_of([[[[extension, extension]], 1]]).to_collapsed
+  end
+
   def test_your_lines_are_those_outside_gems_ruby_and_installed_programs
     stack = [["<main>", "/tmp/try.rb", 1], ["<top>", "/usr/local/bin/rake", 25],
              ["PerfCounters.profile", "/src/perf_counters/lib/perf_counters/api/sample.rb", 24], PARSE]

@@ -41,7 +41,8 @@ module PerfCounters
         classes = @tree.rows.select(&:class_name).to_h { [@tree.node_frames[_1.node], "class"] }
         @tree.frames.each_with_index.map do |frame, id|
           kind = classes[id] || ("own" if paths.own?(frame)) || (frame.source? ? "library" : "core")
-          [Utf8.printable(frame.label), Utf8.printable(paths.shorten(frame).path.to_s), frame.line, kind]
+          short = paths.shorten(frame)
+          [Utf8.printable(short.label), Utf8.printable(short.path.to_s), short.line, kind]
         end
       end
     end

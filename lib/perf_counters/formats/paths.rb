@@ -14,7 +14,11 @@ module PerfCounters
         @prefix = directory && directory != "/" ? "#{directory}/" : ""
       end
 
-      def shorten(frame) = Frame.new(frame.label, frame.path && short(frame.path), frame.line)
+      # While Ruby loads an extension, the frame's label is its path.
+      def shorten(frame)
+        path = frame.path && short(frame.path)
+        Frame.new(frame.label == frame.path ? path : frame.label, path, frame.line)
+      end
 
       # Whether the frame is the user's own code.
       def own?(frame)

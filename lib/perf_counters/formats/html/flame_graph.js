@@ -96,28 +96,35 @@ class FlameGraph {
     context.globalAlpha = faded ? 0.7 : 1;
     context.fillStyle = context.strokeStyle = colours.text;
     if (box === this.hovered) context.strokeRect(x + 0.5, y + 0.5, width - 1, height - 1);
-    if (width < 28) return;
-
-    const used = this.drawText(context, box.frame.label, x + 5, y + 14, width - 9) + 8;
-    if (box.frame.kind === "core") return;
-
-    const places = [box.frame.place, box.frame.place.split("/").at(-1)];
-    const place = places.find((text) => context.measureText(text).width <= width - 9 - used);
-    context.globalAlpha *= 0.75;
-    context.fillText(place ?? "", x + 5 + used, y + 14);
+    if (width >= 32) this.drawCaption(context, box.frame, x + 5, y + 14, width - 9);
   }
 
-  // Draws as much of the text as fits, dropping its modules first, and returns the width that it took.
-  drawText(context, text, x, y, room) {
-    const widthOf = (part) => context.measureText(part).width;
-    const whole = widthOf(text) <= room;
-    let shown = whole ? text : text.replace(/\b(?:\w+::)+/, "");
-    if (widthOf(shown) > room) {
-      let length = Math.floor((shown.length * room) / widthOf(shown));
-      while (length > 1 && widthOf(`${shown.slice(0, length)}\u2026`) > room) length--;
-      shown = `${shown.slice(0, length)}\u2026`;
-    }
-    context.fillText(shown, x, y);
-    return whole ? widthOf(text) : room;
+  // Draws the longest form of the name that fits, and after a whole name, where the code is.
+  drawCaption(context, frame, x, y, room) {
+    const widthOf = (text) => context.measureText(text).width;
+    const [names, details] = FlameGraph.captions(frame);
+    const name = names.find((text) => widthOf(text) <= room) ?? FlameGraph.cut(names.at(-1), room, widthOf);
+    context.fillText(name, x, y);
+    if (name !== names[0]) return;
+
+    const used = widthOf(name) + 8;
+    context.globalAlpha *= 0.75;
+    context.fillText(details.find((text) => widthOf(text) <= room - used) ?? "", x + used, y);
+  }
+
+  // The forms of a frame's name and of its details, longest first. A file's top level is best known by the file.
+  static captions({ label, place, kind }) {
+    const places = kind === "core" ? [] : [place, place.split("/").at(-1)];
+    if (label === "<top (required)>" && place && kind !== "core") return [places, [label]];
+
+    const bare = label.replace(/\b(?:\w+::)+/, "");
+    return [[label, bare, bare.replace(/^\(internal (.+)\)$|^.*\w[#.](?=.)/, "$1")], places];
+  }
+
+  // A letter or two would only be noise.
+  static cut(text, room, widthOf) {
+    let length = Math.floor((text.length * room) / widthOf(text));
+    while (length > 0 && widthOf(`${text.slice(0, length)}\u2026`) > room) length--;
+    return length < 3 ? "" : `${text.slice(0, length)}\u2026`;
   }
 }
