@@ -57,15 +57,16 @@ class ProfileLoadTest < TestCase
     end
   end
 
-  def test_large_contents_are_refused_in_little_memory
+  def test_large_contents_are_refused_under_a_cap_on_memory_and_time
     File.binwrite(path_to("over"), zeros("", 1025))
     File.binwrite(path_to("zeros"), zeros("", 200))
     File.binwrite(path_to("one_field"), zeros("\x32\x80\x80\x80\x64".b, 200))
-    *errors, growth = script_output(<<~RUBY, chdir: path_to("."), rlimit_cpu: 60).lines
-      def peak = File.read("/proc/self/status")[/VmHWM:\\s*(\\d+)/, 1].to_i << 10
-      before = peak
+    *errors, growth = script_output(<<~RUBY, chdir: path_to("."), rlimit_cpu: 20).lines
+      def memory(kind) = File.read("/proc/self/status")[/\#{kind}:\\s*(\\d+)/, 1].to_i << 10
+      Process.setrlimit(:AS, memory("VmSize") + (128 << 20))
+      before = memory("VmHWM")
       %w[over zeros one_field].each { PerfCounters::Profile.load(_1) rescue puts $!.message }
-      p peak - before
+      p memory("VmHWM") - before
     RUBY
 
     assert_match(/over 1 GiB.*not a valid pprof.*a field is over 16 MiB/m, errors.join)
