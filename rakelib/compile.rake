@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 ruby_minor = RUBY_VERSION[/\d+\.\d+/]
-ENV["CARGO_TARGET_DIR"] = File.expand_path("../target/ruby-#{ruby_minor}", __dir__) # so that Rubies don't clash
+target = ENV["CARGO_TARGET_DIR"] = File.expand_path("../target/ruby-#{ruby_minor}", __dir__) # so Rubies don't clash
 
 require "rb_sys/extensiontask"
 
@@ -13,4 +13,13 @@ end
 workspace_task.new("perf_counters", Gem::Specification.load("perf_counters.gemspec")) do |ext|
   # A cross build adds the directory for each Ruby by itself.
   ext.lib_dir = ext.cross_compile ? "lib/perf_counters" : "lib/perf_counters/#{ruby_minor}"
+end
+
+# Most of a first build is bindgen, which is the same for every Ruby. Cargo redoes the crates that aren't.
+task "rb_sys:env:default" do
+  built = FileList["target/ruby-*/release/libperf_counters.so"].first
+  next if built.nil? || File.exist?("#{target}/release")
+
+  mkdir_p target
+  sh "cp", "-a", File.dirname(built), target
 end

@@ -8,10 +8,19 @@ unless RbConfig::CONFIG["host_os"].include?("linux")
   return
 end
 
-unless system(ENV.fetch("CARGO", "cargo"), "--version", out: File::NULL, err: File::NULL)
+needed = File.read("#{__dir__}/../../Cargo.toml")[/^rust-version = "(.+)"/, 1]
+found = begin
+  IO.popen([ENV.fetch("CARGO", "cargo"), "--version"], err: File::NULL, &:read)[/\d+\.\d+/]
+rescue SystemCallError
+  nil
+end
+
+# An old cargo would only say that it can't parse the manifest.
+if found.nil? || Gem::Version.new(found) < Gem::Version.new(needed)
   abort <<~TEXT
-    perf_counters: cargo was not found. Building from source takes Rust 1.94 or later (https://rustup.rs)
-    and libclang (Debian and Ubuntu: apt-get install libclang-dev). The precompiled gems need neither.
+    perf_counters: #{found ? "cargo #{found} is too old" : "cargo was not found"}.
+    Building from source takes Rust #{needed} or later (https://rustup.rs) and libclang (Debian and Ubuntu:
+    apt-get install libclang-dev; Fedora: dnf install clang-devel). The precompiled gems need neither.
   TEXT
 end
 
