@@ -8,7 +8,7 @@ module PerfCounters
   # Runs a comparison: rounds in which each block gets one short batch, in random order, until the time is up.
   class Contest
     # Seconds. Short enough that a round sees one state of the machine, and that most batches see no interrupt.
-    BATCH_TIME = 0.0005
+    BATCH_TIME = 0.0001
     WARMUP_SHARE = 0.1
     GC_EVENTS = %i[gc_runs gc_time].freeze
 
