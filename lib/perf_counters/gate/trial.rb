@@ -6,6 +6,7 @@ module PerfCounters
     class Trial
       EMPTY = proc {}
       EMPTY_RUNS = 3
+      CACHED_SIZES = (23..1031).step(16).to_a.freeze # with a NUL, the sizes that glibc's malloc has caches for
 
       attr_reader :choice
 
@@ -41,11 +42,21 @@ module PerfCounters
       private
 
       def run(work)
+        fill_malloc_caches
         return PerfCounters.measure(*@choice.events, &work) if @gc
 
         GcHold.during do
           GcHold.collect
           PerfCounters.measure(*@choice.events, &work)
+        end
+      end
+
+      # Where a cache is empty and the nearest free chunk is a little too large, malloc takes its slow path on every
+      # call, for good. That added 1.6% to a JSON round trip in one process and not in the next.
+      def fill_malloc_caches
+        CACHED_SIZES.each do |size|
+          filler = " " * size
+          Array.new(8) { String.new.prepend(filler) }.each(&:clear) # an empty String has no room, and must malloc
         end
       end
 
