@@ -1,0 +1,21 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require_relative "support/suites"
+
+class SimulatedGateTest < TestCase
+  include Suites
+
+  def test_a_suite_runs_unchanged_through_bundler_and_rake
+    needs_program("valgrind")
+    File.write("#{@project}/Gemfile", %(gem "minitest"\ngem "rake"\n))
+    File.write("#{@project}/Rakefile", %(require "rake/testtask"\nRake::TestTask.new\n))
+    env = { "BUNDLE_GEMFILE" => "#{@project}/Gemfile", "RUBYLIB" => LIB, "RUBYOPT" => nil }
+    run = run_suite(EXE, "simulate", "--", "bundle", "exec", "rake", "test", "TEST=#{suite_path("simulated_suite.rb")}",
+                    env:)
+
+    assert_match(/^8 runs, \d+ assertions, 0 failures, 0 errors, 0 skips/, run.out, run.err)
+    assert_predicate run.status, :success?
+    assert_equal ["worker.json"], Dir.children("#{@project}/test/perf_baselines")
+  end
+end
