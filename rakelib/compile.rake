@@ -1,7 +1,10 @@
 # frozen_string_literal: true
 
 ruby_minor = RUBY_VERSION[/\d+\.\d+/]
-target = ENV["CARGO_TARGET_DIR"] = File.expand_path("../target/ruby-#{ruby_minor}", __dir__) # so Rubies don't clash
+
+# Each Ruby builds in a directory of its own. rb_sys would keep the one that it inherits from another Ruby's rake.
+target = File.expand_path("../target/ruby-#{ruby_minor}", __dir__)
+ENV["CARGO_TARGET_DIR"] = ENV["RB_SYS_CARGO_TARGET_DIR"] = target
 
 require "rb_sys/extensiontask"
 
