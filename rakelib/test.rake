@@ -1,20 +1,60 @@
 # frozen_string_literal: true
 
 require "rake/testtask"
+require "tmpdir"
 
-desc "Run the tests on this machine (TEST=pattern picks files)"
-Rake::TestTask.new(test: :compile) do |task|
+desc "Run the tests on this machine, under YJIT where there is one (TEST=pattern picks files)"
+Rake::TestTask.new(test: %w[compile test:yjit]) do |task|
   task.libs << "test"
   task.pattern = "test/**/*_test.rb"
 end
 
 namespace :test do
+  load_all = "ARGV.each { require File.expand_path(_1) }.clear"
+
+  task(:yjit) { ENV["RUBY_YJIT_ENABLE"] ||= "1" if defined?(RubyVM::YJIT) }
+
   desc "Run the Rust tests"
   task(:rust) { sh "cargo test --locked --quiet --package perf_kernel" }
+
+  desc "Run the Rust tests under Valgrind's memcheck"
+  task :memcheck do
+    runner = "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 --leak-check=full'"
+    sh "cargo", "--config", runner, *%w[test --locked --quiet --package perf_kernel --lib]
+  end
 
   desc "Run test/hardware in the emulated arm64 machine"
   task :guest do
     sh "bin/guest test/hardware/all.rb"
     sh({ "GUEST_CPU" => "cortex-a72" }, "bin/guest test/hardware/narrow_counters.rb")
   end
+
+  desc "Check lib/ against sig/ while the tests run"
+  task types: :compile do
+    ruby "-Ilib", "-Itest", "test/passes/types.rb"
+  end
+
+  desc "Run the native classes' tests under GC.stress"
+  task stress: :compile do
+    ruby "-Ilib", "-Itest", "test/passes/stress.rb"
+  end
+
+  desc "Run the tests that take no privileges as nobody"
+  task nobody: :compile do
+    next puts "This is not root, so `rake test` has done that." unless Process.uid.zero?
+
+    Dir.mktmpdir do |copy| # where nobody can read it
+      cp_r %w[lib exe test examples], copy, verbose: false
+      chmod_R "a+rX", copy, verbose: false
+      files = FileList["test/{count,stat,sample,record}/*_test.rb"]
+      sh({ "RUBYLIB" => "#{copy}/lib", "HOME" => copy }, RbConfig.ruby, "-Itest", "-e", load_all, *files,
+         uid: 65_534, gid: 65_534, chdir: copy, verbose: false)
+    end
+  end
+
+  rubies = %w[3.1 3.2 3.3 3.4 4.0]
+  rubies.each { |version| task("ruby#{version}") { sh "bin/with-ruby", version, "bin/test", "test" } }
+
+  desc "Run the tests on each of Ruby #{rubies.join(", ")} (or on one: test:ruby4.0)"
+  task rubies: rubies.map { |version| "ruby#{version}" }
 end

@@ -25,7 +25,7 @@ class StatTest < TestCase
     assert_equal [:page_faults], report.counts.keys
     assert_equal({ twice: 2 * report.counts[:page_faults] }, report.metrics)
     assert_match(/missing is unavailable/, report.unavailable.fetch(:missing))
-    assert_match(/^Unavailable: missing\n  This kernel can't count it/, report.to_s)
+    assert_match(/^Unavailable: missing\n  (This kernel can't count it|kernel.perf_event_paranoid)/, report.to_s)
   end
 
   def test_it_raises_before_the_block_only_if_nothing_is_left

@@ -1,0 +1,18 @@
+# frozen_string_literal: true
+
+# Runs the tests with each public method's arguments and result checked against sig/.
+
+ENV["RBS_TEST_TARGET"] = "PerfCounters::*"
+ENV["RBS_TEST_OPT"] = "-I sig"
+ENV["RBS_TEST_LOGLEVEL"] = "error"
+require "rbs/test/setup"
+require "test_helper"
+
+class TypeCheckTest < TestCase
+  def test_the_check_is_on
+    assert_raises(RBS::Test::Tester::TypeError) { PerfCounters.measure(:page_faults, pid: nil, threads: false) {} }
+    assert_raises(RBS::Test::Tester::TypeError) { PerfCounters::Measurement.new(pid: "1") }
+  end
+end
+
+Dir.glob("#{__dir__}/../{count,discover,stat,gate,middleware,profile,sample,trace,record}/*_test.rb") { require _1 }
