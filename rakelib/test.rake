@@ -19,8 +19,10 @@ namespace :test do
 
   desc "Run the Rust tests under Valgrind's memcheck"
   task :memcheck do
-    runner = "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 --leak-check=full'"
-    sh "cargo", "--config", runner, *%w[test --locked --quiet --package perf_kernel --lib]
+    valgrind = "valgrind -q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite"
+    sh "cargo", "--config", "target.'cfg(all())'.runner = '#{valgrind} --errors-for-leak-kinds=definite'",
+       *%w[test --locked --quiet --package perf_kernel --lib --],
+       "--skip", "a_fault_ends_the_attempt" # which reads a forbidden page on purpose
   end
 
   desc "Run test/hardware in the emulated arm64 machine"

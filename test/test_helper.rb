@@ -46,8 +46,14 @@ class TestCase < Minitest::Test
   # RBS's run-time check wraps every method, and the wrappers allocate, fault and add frames.
   def needs_exact_counts = defined?(RBS::Test) && skip("RBS's wrappers would be counted")
 
-  # Ruby takes a few faults of its own now and then: for a heap page, or in JIT code.
-  def assert_faults(pages, count) = assert_includes(pages..(pages + (defined?(RBS::Test) ? 400 : 25)), count)
+  def assert_faults(pages, count) = assert_includes(pages..(pages + stray_faults), count)
+
+  # Ruby takes a few faults of its own now and then, for a heap page, and more when its JIT compiles.
+  def stray_faults
+    return 400 if defined?(RBS::Test)
+
+    RUBY_DESCRIPTION.include?("+YJIT") ? 150 : 25
+  end
 
   # Events that all count instructions, yet need a counter each: the guest's PMU ignores the top bits of a raw config.
   def instruction_events(size) = Array.new(size) { PerfCounters::Counter.new(:"instructions#{_1}", 4, 8 | (_1 << 32)) }
@@ -64,7 +70,7 @@ class TestCase < Minitest::Test
   def perf_descriptors(pid = "self")
     # Without opening the directory, since there may be no descriptor left for that.
     (0...[Process.getrlimit(:NOFILE).first, 4096].min).count do |fd|
-      File.symlink?("/proc/#{pid}/fd/#{fd}") && File.readlink("/proc/#{pid}/fd/#{fd}").include?("perf_event")
+      File.symlink?("/proc/#{pid}/fd/#{fd}") && File.readlink("/proc/#{pid}/fd/#{fd}").end_with?("[perf_event]")
     rescue Errno::ENOENT
       false
     end

@@ -21,7 +21,8 @@ module PerfCounters
 
       # The same arguments as one Hash.
       def options(arguments, known: OPTIONS)
-        *events, options = arguments.last.is_a?(Hash) ? arguments : [*arguments, {}]
+        events = arguments.dup
+        options = events.last.is_a?(Hash) ? events.pop : {}
         unknown = options.keys - known
         raise Bad.argument("unknown keyword: #{unknown.first.inspect}; there are #{known.join(", ")}") if unknown.any?
 

@@ -81,7 +81,8 @@ class SimulateTest < TestCase
     needs_program("valgrind")
     needs_exact_counts
     SimulateTest.results ||= begin
-      run = run_cli("simulate", RbConfig.ruby, "--disable-gems", "#{__dir__}/simulated.rb", env: { "RUBYOPT" => nil })
+      env = { "RUBYOPT" => nil, "RUBY_YJIT_ENABLE" => nil } # a JIT would change the work between runs
+      run = run_cli("simulate", RbConfig.ruby, "--disable-gems", "#{__dir__}/simulated.rb", env:)
 
       assert_predicate run.status, :success?, run.err
       JSON.parse(run.out)
