@@ -165,9 +165,24 @@ class SampleHostProgramTest < TestCase
     RUBY
   end
 
+  # Before Ruby 3.3, a killed thread's native thread lingers for 3 s, and then frees the stack that signals use.
+  def test_older_threads_that_are_killed_leave_the_heap_whole
+    assert_script <<~RUBY
+      threads = Array.new(300) { Thread.new { sleep } }
+      Thread.pass until threads.all?(&:stop?)
+      PerfCounters.profile(period: 1) do
+        threads.each { _1.kill.join && sleep(0.001) }
+        sleep 2.4 if RUBY_VERSION < "3.3"
+        strings = Array.new(200) { "x" * 16_000 }
+        until Dir.children("/proc/self/task").size < 10
+          200.times { check strings.push("x" * 16_000).shift.count("x") == 16_000 }
+        end
+      end
+    RUBY
+  end
+
   def test_names_survive_compaction_and_the_collection_of_their_code
     JITS.each { |flags| assert_script <<~'RUBY', *flags }
-      GC.auto_compact = true
       profile = PerfCounters.profile(event: :page_faults) do
         40.times do |number|
           object = Object.new

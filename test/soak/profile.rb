@@ -18,7 +18,8 @@ class ProfileSoak
     while samples < wanted
       GC.start # Ruby 3.1 crashes if the next line falls in the middle of a collection
       GC.auto_compact = profiles.odd?
-      profile = PerfCounters.profile(**RATES[profiles % RATES.size]) { round }
+      older = Array.new(2) { Thread.new { loop { escape(5) && sleep(0.001) } } }
+      profile = PerfCounters.profile(**RATES[profiles % RATES.size]) { round(older) }
       samples += check(profile)
       lost += profile.lost
       profiles += 1
@@ -28,10 +29,11 @@ class ProfileSoak
 
   private
 
-  def round
+  def round(older)
     workers = Array.new(3) { Thread.new { 6.times { WORK.shuffle.each { send(_1) || Thread.pass } } } }
     GC.compact
     forks
+    older.each { _1.kill.join }
     workers.each(&:join)
   end
 
@@ -71,6 +73,7 @@ class ProfileSoak
   def short_threads
     Array.new(4) { Thread.new { escape(20) } }.each(&:join)
     Thread.new { loop { escape(5) && Thread.pass } }.tap { Thread.pass }.kill.join
+    Thread.new { sleep }.kill.join # before it has begun, as Timeout does
   end
 
   def waits = IO.pipe { |reader, writer| 20.times { writer.write("x" * 1_000) && reader.read(1_000) } } && sleep(0.001)

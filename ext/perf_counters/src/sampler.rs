@@ -18,7 +18,7 @@ use magnus::typed_data::Obj;
 use magnus::{
     DataTypeFunctions, Error, RArray, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*,
 };
-use perf_kernel::overflow::{Feedback, Plan, Rate, Trigger, signal};
+use perf_kernel::overflow::{Feedback, Plan, Rate, Trigger, alternate_stack, signal};
 use perf_kernel::sys::{self, Errno};
 
 use crate::errors::state_error;
@@ -136,16 +136,16 @@ impl Sampler {
     fn adopt_native_thread(&self, ruby: &Ruby) -> i32 {
         native_thread::pin(ruby);
         let id = sys::thread_id();
-        // Before Ruby 3.3, a thread that is killed or raises ends unannounced. Its native thread waits to serve
-        // another, and if none comes it frees its signal stack while it is still being sampled.
-        if !cfg!(ruby_gte_3_3) && id as u32 != std::process::id() {
-            signal::use_own_stack();
-        }
         self.release(id);
         id
     }
 
     fn open(&self, id: i32, on_timer: bool) -> sys::Result<Trigger> {
+        // Before Ruby 3.3, a thread that is killed or raises ends unannounced. Its native thread waits to serve
+        // another, and if none comes it frees its alternate stack while it is still being sampled.
+        if !cfg!(ruby_gte_3_3) && id as u32 != std::process::id() {
+            alternate_stack::lend(id)?;
+        }
         if let (true, Rate::Period(period)) = (on_timer, self.plan.rate) {
             return Trigger::timer(period, id);
         }

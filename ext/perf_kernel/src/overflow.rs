@@ -3,6 +3,7 @@
 //! A [`Trigger`] makes the signals, [`signal`] receives them, and the handler leaves what it saw in a [`Log`], one for
 //! each of a few [`Lanes`]. Whatever is called "safe in a signal handler" here allocates nothing and never waits.
 
+pub mod alternate_stack;
 pub mod fault;
 mod handler;
 mod lanes;
@@ -15,3 +16,9 @@ mod trigger;
 pub use lanes::Lanes;
 pub use log::{Amount, Log};
 pub use trigger::{Feedback, Overflow, Plan, Rate, Remainder, Trigger};
+
+/// Fails unless `thread` is one of this process's.
+fn check_thread(thread: i32) -> crate::sys::Result<()> {
+    // SAFETY: signal 0 is never sent.
+    crate::sys::check(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } as i32).map(drop)
+}

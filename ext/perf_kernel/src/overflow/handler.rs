@@ -13,6 +13,7 @@ pub type Function = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 pub struct Handler {
     signal: c_int,
     function: Function,
+    flags: c_int,
     previous: Claim<Option<sigaction>>,
     /// Two fields of `previous`, where a handler can read them.
     previous_function: AtomicUsize,
@@ -20,9 +21,16 @@ pub struct Handler {
 }
 
 impl Handler {
+    /// It runs on the thread's alternate stack, where there is one, because the thread's own may be about to overflow.
     pub const fn new(signal: c_int, function: Function) -> Self {
         let (previous_function, previous_flags) = (AtomicUsize::new(libc::SIG_DFL), AtomicI32::new(0));
-        Self { signal, function, previous: Claim::new(None), previous_function, previous_flags }
+        let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        Self { signal, function, flags, previous: Claim::new(None), previous_function, previous_flags }
+    }
+
+    pub const fn on_ordinary_stack(mut self) -> Self {
+        self.flags &= !libc::SA_ONSTACK;
+        self
     }
 
     /// Safe in a signal handler.
@@ -30,8 +38,7 @@ impl Handler {
         self.exchange(None).sa_sigaction == self.function as usize
     }
 
-    /// Installs it, with `blocked` held back while it runs. It runs on the thread's alternate stack, where there is
-    /// one, because the thread's own may be about to overflow.
+    /// Installs it, with `blocked` held back while it runs.
     pub fn install(&self, blocked: libc::sigset_t) {
         let mut action = self.exchange(None);
         if action.sa_sigaction == self.function as usize {
@@ -42,7 +49,7 @@ impl Handler {
         *self.previous.wait() = Some(action);
 
         action.sa_sigaction = self.function as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        action.sa_flags = self.flags;
         action.sa_mask = blocked;
         self.exchange(Some(&action));
     }

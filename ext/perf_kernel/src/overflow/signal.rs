@@ -1,9 +1,8 @@
 //! Receives the SIGTRAPs of [`Trigger`](super::Trigger)s.
 
-use std::cell::OnceCell;
 use std::ffi::{c_int, c_void};
+use std::ptr;
 use std::sync::OnceLock;
-use std::{mem, ptr};
 
 use libc::{siginfo_t, ucontext_t};
 
@@ -90,31 +89,4 @@ fn token_in(info: &siginfo_t) -> u32 {
         libc::SI_TIMER => unsafe { info.si_value().sival_ptr as usize as u32 },
         _ => 0,
     }
-}
-
-/// Gives the calling thread an alternate stack that lasts for as long as signals can reach it. For a thread whose own
-/// may be freed while it still has a trigger.
-pub fn use_own_stack() {
-    const SIZE: usize = 128 << 10;
-
-    struct Stack(Box<[mem::MaybeUninit<u8>]>);
-
-    impl Drop for Stack {
-        fn drop(&mut self) {
-            let none = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
-            // SAFETY: it only makes the kernel forget the stack.
-            unsafe { libc::sigaltstack(&none, ptr::null_mut()) };
-        }
-    }
-
-    thread_local! {
-        static STACK: OnceCell<Stack> = const { OnceCell::new() };
-    }
-
-    STACK.with(|stack| {
-        let memory = &stack.get_or_init(|| Stack(Box::new_uninit_slice(SIZE))).0;
-        let stack = libc::stack_t { ss_sp: memory.as_ptr().cast_mut().cast(), ss_flags: 0, ss_size: SIZE };
-        // SAFETY: nothing else uses the memory, and the kernel is told before it is freed.
-        unsafe { libc::sigaltstack(&stack, ptr::null_mut()) };
-    });
 }

@@ -110,8 +110,7 @@ impl Trigger {
     /// Opens the plan's events on `thread`, stopped.
     pub fn events(plan: &Plan, thread: i32) -> Result<Self> {
         // An id that has gone stale may be another process's, which a SIGTRAP would kill.
-        // SAFETY: signal 0 is never sent.
-        sys::check(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, 0) } as i32)?;
+        super::check_thread(thread)?;
         let events = plan.configs.iter().map(|config| open(config, plan, thread)).collect::<Result<_>>()?;
         let progress = Progress { pace: Pace::within(plan.rate_limit, now()), ..Progress::default() };
         Ok(Self::new(Source::Events(events), plan.rate, plan.feedback, progress))
