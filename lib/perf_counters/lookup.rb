@@ -49,6 +49,9 @@ module PerfCounters
         end
       end
 
+      # The period to sample a known event at: the one in its name, or else `option`.
+      def period(event, option) = event.is_a?(Counter) ? option : EventName.new(event).period(option)
+
       # With the kernel excluded these would read 0.
       def kernel_only?(config)
         config.kind == :tracepoint || (config.kind == :software && KERNEL_ONLY.include?(config.config))

@@ -47,6 +47,7 @@ module PerfCounters
       raise StateError, "this profiler was never initialized: use Profiler.new" unless @plan
       raise StateError, "this profiler is already running" if @run&.running?
 
+      @run = nil # a frozen profiler raises here, before there is anything to stop
       Thread.handle_interrupt(Object => :never) { @run = SamplingRun.new(@plan, all_threads: @all_threads) }
       true
     end

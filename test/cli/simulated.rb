@@ -37,4 +37,9 @@ results[:source] = measurement.readings[:instructions].source
 results[:forked] = IO.popen("-") { |child| child ? child.read.to_i : print(least { work }) }
 results[:stat] = PerfCounters.stat { work }.to_h
 results[:available] = %w[instructions:k instructions:uk gc_time cs].map { |event| PerfCounters.available?(event) }
+results[:profile] = begin
+  PerfCounters.profile { work }.to_s
+rescue PerfCounters::UnavailableError => e
+  e.message
+end
 puts JSON.generate(results)

@@ -32,6 +32,14 @@ class ProfilerTest < TestCase
     end
   end
 
+  def test_a_period_can_go_in_the_events_name
+    profile = PerfCounters.profile(event: "page-faults/period=100/") { touch_pages(2_000) }
+
+    assert_includes 20..25, sample_count(profile)
+    assert_refused ArgumentError, "period of its own", event: "page-faults/period=100/", period: 7
+    assert_refused ArgumentError, "not both", event: "page-faults/period=100/", frequency: 7
+  end
+
   def test_only_one_runs_at_a_time_and_it_is_unharmed
     profiler = Profiler.new(event: :page_faults).tap(&:start)
 
@@ -92,6 +100,11 @@ class ProfilerTest < TestCase
     profiler.stop
   end
 
+  def test_a_frozen_profiler_leaves_nothing_running
+    assert_raises(FrozenError) { Profiler.new.freeze.start }
+    assert_kind_of PerfCounters::Profile, (PerfCounters.profile {})
+  end
+
   def test_a_bad_rate_is_refused
     limit = internal(:Host).sysctl("perf_event_max_sample_rate")
     {
@@ -123,6 +136,14 @@ class ProfilerTest < TestCase
     skip "no msr PMU here" unless PerfCounters.available?("msr/tsc/")
 
     assert_refused PerfCounters::UnavailableError, "Count it instead", event: "msr/tsc/"
+  end
+
+  def test_a_tracepoint_that_the_kernel_would_throttle_is_refused
+    with_tracefs do
+      skip "no sched_stat_runtime here" unless PerfCounters.available?("sched:sched_stat_runtime")
+
+      assert_refused PerfCounters::UnavailableError, "Profile task_clock", event: "sched:sched_stat_runtime"
+    end
   end
 
   def test_the_longest_period_and_the_lowest_frequency

@@ -45,6 +45,16 @@ module PerfCounters
 
     def folded = EventName.fold(body)
 
+    # The period to sample at: that of `pmu/...,period=N/`, or else the caller's `option`.
+    def period(option)
+      text = folded[%r{[/,]\s*period\s*=\s*([^,/\s]*)}, 1] or return option
+      own = text.match?(/\A0x\h+\z/) ? text.hex : text[/\A\d+\z/].to_i
+      raise Bad.argument("period= must be a positive number, not #{text.inspect}") unless own.between?(1, (2**63) - 1)
+      raise Bad.argument("#{@event} has a period of its own; give no other") if option && option != own
+
+      own
+    end
+
     # Sets the exclude bits that the modifier asks for.
     def modify(config)
       return unless @modifier

@@ -8,6 +8,7 @@ module PerfCounters
     SHORTEST_CLOCK_PERIOD = 10_000 # the kernel's, in nanoseconds
     DEFAULT_RATE_LIMIT = 100_000
     OLD_KERNEL = Errno::E2BIG::Errno # what one without sigtrap answers
+    IN_BURSTS = "it counts millions of nanoseconds at once, and the kernel stops sampling it. Profile task_clock."
 
     # Exactly one of `period` and `frequency` is set. `feedback` says how taking a sample adds to the event.
     attr_reader :key, :configs, :period, :frequency, :feedback, :notes
@@ -19,6 +20,9 @@ module PerfCounters
       @configs = look_up(event)
       check_event
       @feedback = feedback_of(event)
+      period = Lookup.period(event, period)
+      raise Bad.argument("give period: or frequency:, not both") if period && frequency
+
       choose_rate(period, frequency)
     end
 
@@ -37,6 +41,8 @@ module PerfCounters
     def timer_serves? = clock? && !config.exclude_user
 
     def kernel_only? = Lookup.kernel_only?(config)
+
+    def kernel_permitted? = Host.paranoid.to_i < 2 || Host.capable?(:perfmon) || Host.capable?(:sys_admin)
 
     def config = configs.first
 
@@ -62,8 +68,6 @@ module PerfCounters
     private
 
     def check_rate(period, frequency)
-      raise Bad.argument("give period: or frequency:, not both") if period && frequency
-
       { period:, frequency: }.compact.each do |name, value|
         raise Bad.type("#{name}: is an Integer, not #{value.inspect}") unless value.is_a?(Integer)
         raise Bad.argument("#{name}: must be positive, not #{value}") unless value.positive?
@@ -97,8 +101,6 @@ module PerfCounters
       raise Refusal.error(key, "it fires only in the kernel, so with :u it has no samples. Leave the modifier out.")
     end
 
-    def kernel_permitted? = Host.paranoid.to_i < 2 || Host.capable?(:perfmon) || Host.capable?(:sys_admin)
-
     def feedback_of(event)
       return config.kind == :software && !clock? ? :none : :time unless config.kind == :tracepoint
       return :unknown if event.is_a?(Counter)
@@ -106,6 +108,7 @@ module PerfCounters
       case Tracefs.parts(EventName.new(event)).map { EventName.fold(_1) }
       in ["raw_syscalls", _] then :any_syscall
       in ["syscalls", "sys_enter_read" | "sys_exit_read"] then :read
+      in ["sched", /\Asched_stat_/] then raise Refusal.error(key, IN_BURSTS)
       else :unknown
       end
     end

@@ -5,6 +5,8 @@ require_relative "sampled_threads"
 module PerfCounters
   # One profile in the making, from a Profiler's start to its stop.
   class SamplingRun
+    TO_SEE_KERNEL = "To see it takes CAP_PERFMON, or: sudo sysctl kernel.perf_event_paranoid=1"
+
     def initialize(plan, all_threads:)
       @plan = plan
       check_threading(all_threads)
@@ -54,8 +56,8 @@ module PerfCounters
       return if @threads.on_timers? || !@plan.config.exclude_kernel
 
       if @plan.clock?
-        "Time in the kernel has no Ruby stack, and is under #{@plan.unseen_frame}. " \
-          "To see it takes CAP_PERFMON, or: sudo sysctl kernel.perf_event_paranoid=1"
+        note = "Time in the kernel has no Ruby stack, and is under #{@plan.unseen_frame}."
+        @plan.kernel_permitted? ? note : "#{note} #{TO_SEE_KERNEL}"
       else
         "Only #{@plan.key} in user space was counted. The modifier :uk adds the kernel, where that is permitted."
       end

@@ -34,15 +34,6 @@ module PerfCounters
       @choices["#{key}#{":" unless key.to_s.end_with?("/")}u"] = in_user_space if in_user_space != everywhere
     end
 
-    # The period in `pmu/...,period=N/`.
-    def period_term
-      text = @typed[%r{[/,]\s*period\s*=\s*([^,/\s]*)}, 1] or return
-      period = text.match?(/\A0x\h+\z/) ? text.hex : text[/\A\d+\z/].to_i
-      return period if period.positive? && period.bit_length <= 63
-
-      raise Bad.argument("period= must be a positive number, not #{text.inspect}")
-    end
-
     def period_in_config? = !ibs.nil? && @config.config.anybits?(IBS_PERIOD_BITS.fetch(ibs))
 
     # nil where a frequency suits the event better.

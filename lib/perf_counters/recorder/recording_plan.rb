@@ -19,7 +19,7 @@ module PerfCounters
       { period: [period, 63], frequency: [frequency, 63], pages: [pages, 31] }
         .each { |name, (number, bits)| check_positive(name, number, bits) }
       @event = RecordedEvent.new(event)
-      @period, @frequency = rate(given_period(period), frequency)
+      @period, @frequency = rate(Lookup.period(event, period), frequency)
       @target = Target.new(pid:, cpu:)
       @fields = check_fields(fields) | (@event.ibs ? [:raw] : [])
       @pages = check_pages(pages || DEFAULT_PAGES)
@@ -40,13 +40,6 @@ module PerfCounters
       raise Bad.type("#{name} must be an Integer, not #{number.inspect}") unless number.is_a?(Integer)
       raise Bad.argument("#{name} must be positive, not #{number}") unless number.positive?
       raise Bad.argument("#{name} must be below 2**#{bits}, not #{number}") if number.bit_length > bits
-    end
-
-    def given_period(option)
-      periods = [*option, *event.period_term].uniq
-      raise Bad.argument("#{event.key} has a period of its own; give no other") if periods.size > 1
-
-      periods.first
     end
 
     def rate(period, frequency)
