@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# What tracing costs. A slowdown is the whole traced call over the untraced block, in CPU time: the median over rounds
-# in which both take turns. The targets are for Ruby 3.4.
+# What tracing costs. A slowdown is the whole traced call over the untraced block, in CPU time: the best of each, over
+# rounds in which they take turns. The targets are for Ruby 3.4.
 
 require "objspace"
 require "perf_counters/namespaced"
@@ -20,8 +20,6 @@ OTHERS = {
   "memory_profiler (no stacks)" => ["memory_profiler", ->(&work) { MemoryProfiler.report(&work) }]
 }.freeze
 
-def median(values) = values.sort[values.size / 2]
-
 def seconds(tool, work)
   GC.start
   kept = []
@@ -34,7 +32,7 @@ end
 
 def slowdown(tool, work, rounds)
   work.call
-  median(Array.new(rounds) { seconds(tool, work) / seconds(UNTRACED, work) })
+  Array.new(rounds) { [seconds(tool, work), seconds(UNTRACED, work)] }.transpose.map(&:min).reduce(:/)
 end
 
 # Each figure gets a heap of its own.
@@ -73,7 +71,7 @@ PerfCounters.trace_retained {}
 puts RUBY_DESCRIPTION, ""
 row("Slowdown", WORKLOADS.keys.map(&:name))
 row("trace_retained",
-    WORKLOADS.map { |name, (size)| times(in_child { slowdown(RETAINED, Workloads.public_send(name, size), 5) }) })
+    WORKLOADS.map { |name, (size)| times(in_child { slowdown(RETAINED, Workloads.public_send(name, size), 7) }) })
 row("  must be under", WORKLOADS.values.map { times(_1[1]) })
 row("  aim", WORKLOADS.values.map { times(_1[2]) })
 
@@ -84,7 +82,7 @@ puts "", "  On a fifth of the work:"
   ratios = WORKLOADS.map do |name, (size)|
     in_child do
       require library if library
-      slowdown(tool, Workloads.public_send(name, size / 5), library ? 1 : 3)
+      slowdown(tool, Workloads.public_send(name, size / 5), library ? 2 : 5)
     end
   end
   row(label, ratios.map { times(_1) })
