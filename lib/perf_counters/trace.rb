@@ -75,14 +75,15 @@ module PerfCounters
     private
 
     def check_ruby
-      raise UnavailableError, "tracing allocations needs the native extension, which is built on Linux only" unless LINUX
+      raise UnavailableError, "tracing allocations needs the extension, which is built on Linux only" unless LINUX
 
       if CRASHING_RUBIES.include?(RUBY_VERSION)
         raise UnavailableError, "Ruby #{RUBY_VERSION} can crash while allocations are traced. Use 3.3 or later."
       end
       return if Ractor.count == 1
 
-      raise StateError, "Ruby can't trace allocations beside other Ractors. Trace before they start, or when they have ended."
+      raise StateError, "Ruby can't trace allocations beside other Ractors. " \
+                        "Trace before they start, or when they have ended."
     end
 
     def profile(tracer)

@@ -61,6 +61,7 @@ class PortableTest < TestCase
   def test_what_takes_the_extension_says_so
     errors = off_linux(<<~RUBY)
       [-> { PerfCounters.profile {} }, -> { PerfCounters.trace_retained {} }, -> { PerfCounters.measure(pid: 1) {} },
+       -> { PerfCounters.trace_allocations {} }, -> { PerfCounters::RetentionTracer.new.start },
        -> { PerfCounters::Recorder.new(event: :page_faults).run(["true"]) {} }].map { _1.call rescue $!.inspect }
     RUBY
 

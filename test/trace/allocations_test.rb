@@ -2,7 +2,7 @@
 
 require_relative "trace_case"
 
-class AllocationsTest < TraceCase
+class TraceAllocationsTest < TraceCase
   def test_counts_objects_that_live_and_that_die
     profile = allocated do
       keep(30)
@@ -18,7 +18,7 @@ class AllocationsTest < TraceCase
     before = after = nil
     work = lambda do
       before = GC.stat(:total_allocated_objects)
-      200.times { |n| Class.new { attr_reader :a }.new.instance_eval("[a, #{n}.to_s]", __FILE__, __LINE__) }
+      200.times { Class.new { attr_reader :a }.new.instance_eval("[a, 1.to_s]", __FILE__, __LINE__) }
       after = GC.stat(:total_allocated_objects)
     end
     profile = without_gc { Array.new(2) { allocated(threads: :current, &work) }.last } # the first fills call caches

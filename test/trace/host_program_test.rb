@@ -22,6 +22,28 @@ class TraceHostProgramTest < TraceCase
     assert_equal hooks, TracePoint.stat.values
   end
 
+  def test_an_interrupt_at_any_moment_leaves_no_hook_behind
+    assert_equal "true\n", script(<<~RUBY, "-rtimeout")
+      trace {}
+      random = Random.new(1)
+      200.times do
+        Timeout.timeout(random.rand(1e-5..2e-3)) { trace(gc: false) { keep(100) && Thread.pass } }
+      rescue Timeout::Error
+        next
+      end
+      GC.start
+      p TracePoint.stat.values.flatten.sum.zero? && ObjectSpace.each_object(PerfCounters.const_get(:Native)::Tracer).count < 4
+    RUBY
+  end
+
+  def test_a_trace_in_a_fiber_that_is_never_resumed_disturbs_no_other
+    assert_equal "3\n", script(<<~RUBY)
+      Fiber.new { trace { Fiber.yield } }.resume
+      GC.compact
+      p count(trace { keep(3) })
+    RUBY
+  end
+
   def test_a_child_that_is_forked_in_the_block_writes_nothing
     Dir.mktmpdir do |dir|
       output = script(<<~RUBY)
@@ -171,6 +193,8 @@ class UntraceableRubyTest < TestCase
   def test_rubies_that_would_crash_are_refused
     skip "only Ruby 3.2.0 to 3.2.2 are" unless RUBY_VERSION.match?(/\A3\.2\.[0-2]\z/)
 
-    assert_match(/can crash/, assert_raises(PerfCounters::UnavailableError) { PerfCounters.trace_retained { flunk } }.message)
+    error = assert_raises(PerfCounters::UnavailableError) { PerfCounters.trace_retained { flunk } }
+
+    assert_match(/can crash/, error.message)
   end
 end

@@ -3,7 +3,7 @@
 require_relative "trace_case"
 require "weakref"
 
-class RetainedTest < TraceCase
+class TraceRetainedTest < TraceCase
   STRAYS = (0..3) # the GC takes any word on a machine stack for a reference
 
   def test_counts_what_the_block_made_and_kept

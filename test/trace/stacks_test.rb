@@ -24,10 +24,12 @@ class TraceStacksTest < TraceCase
     object = Class.new { include Mixin }.new
     def object.own = yield
     anonymous = Class.new { def call = yield }.new
-    profile = allocated { Mixin.call { object.mixed_in { object.own { anonymous.call { Dir.glob(__FILE__) { keep(1) } } } } } }
+    profile = allocated do
+      Mixin.call { object.mixed_in { object.own { anonymous.call { Dir.glob(__FILE__) { keep(1) } } } } }
+    end
     labels = samples(profile).first.frames.map(&:label)
 
-    assert_empty ["#{Mixin}.call", "#{Mixin}#mixed_in", "#<Object>.own", "#<Class>#call", "Dir.glob", "TraceCase#keep"] - labels
+    assert_empty %W[#{Mixin}.call #{Mixin}#mixed_in #<Object>.own #<Class>#call Dir.glob TraceCase#keep] - labels
   end
 
   def test_odd_classes
@@ -42,7 +44,7 @@ class TraceStacksTest < TraceCase
   def test_internal_objects_are_named_as_such
     profile = retained { @kept << RubyVM::InstructionSequence.compile("1") << Class.new { include Mixin } }
 
-    assert_equal [1, 1, 1, 1], ["(internal iseq)", "(internal iclass)", "(internal Class)", Class].map { count(profile, _1) }
+    ["(internal iseq)", "(internal iclass)", "(internal Class)", Class].each { assert_equal 1, count(profile, _1), _1 }
   end
 
   def test_names_in_other_encodings
@@ -66,7 +68,8 @@ class TraceStacksTest < TraceCase
   end
 
   def test_evaluated_code_is_charged_to_its_own_file
-    profile = retained { 2.times { |n| 3.times { instance_eval("\n1.times { @kept << [n] }", "view#{n}.erb", 1) } } }
+    template = "\n1.times { @kept << [n] }"
+    profile = retained { 2.times { |n| 3.times { instance_eval(template, "view#{n}.erb", 1) } } }
     innermost = samples(profile, Array).to_h { |sample| [sample.frames.select(&:line).last.to_a.drop(1), sample.count] }
 
     assert_equal({ ["view0.erb", 2] => 3, ["view1.erb", 2] => 3 }, innermost)
@@ -83,7 +86,9 @@ class TraceStacksTest < TraceCase
         inner = retained { work.call && Fiber.new(&work).resume && in_thread(&work) }
         work.call
       end
-      whole, outer, inner = [tracer.stop, outer, inner].map { |profile| samples(profile).to_set { [_1.frames, _1.thread, _1.count] } }
+      whole, outer, inner = [tracer.stop, outer, inner].map do |profile|
+        samples(profile).to_set { [_1.frames, _1.thread, _1.count] }
+      end
 
       assert_equal [800, 600], [whole, inner].map { _1.sum(&:last) }
       assert_equal whole, outer

@@ -50,6 +50,10 @@ class RetentionTracerTest < TraceCase
       assert_raises(StateError) { running.start }
       assert_raises(TypeError) { Marshal.dump(running) }
       assert_nil running.dup.stop
+      assert_nil running.clone.stop
+      native = ObjectSpace.each_object(internal(:Native)::Tracer).first
+      assert_raises(TypeError) { native.dup }
+      assert_raises(TypeError) { native.class.allocate }
       assert_equal "#<PerfCounters::RetentionTracer (running)>", running.inspect
     end
   end

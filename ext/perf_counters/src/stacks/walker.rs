@@ -98,7 +98,9 @@ impl Walker {
         let (codes, lines) = (&mut self.codes[start..limit], &mut self.lines[start..limit]);
         let room = codes.len() as c_int;
         // SAFETY: the caller's promise, and both slices have that much room.
-        start + unsafe { rb_sys::rb_profile_frames(start as c_int, room, codes.as_mut_ptr(), lines.as_mut_ptr()) } as usize
+        start
+            + unsafe { rb_sys::rb_profile_frames(start as c_int, room, codes.as_mut_ptr(), lines.as_mut_ptr()) }
+                as usize
     }
 
     #[inline]

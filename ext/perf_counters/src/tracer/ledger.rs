@@ -17,10 +17,7 @@ const TIDY_FROM: usize = 1 << 18;
 pub type Site = Tagged;
 
 enum Objects {
-    Allocated {
-        counts: Amounts,
-        classes: Classes,
-    },
+    Allocated { counts: Amounts, classes: Classes },
     Alive(Alive),
 }
 
