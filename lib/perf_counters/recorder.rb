@@ -73,6 +73,8 @@ module PerfCounters
       !recording.nil?
     end
 
+    def inspect = "#<#{self.class} #{@plan&.event&.key}#{" (running)" if @recording}>"
+
     private
 
     def initialize_copy(_original)

@@ -3,7 +3,7 @@
 module PerfCounters
   # Explains why the kernel refused to open an event: the cause on this machine, and the fix.
   class Refusal
-    SIMULATE = "For instructions, branches and cache misses without one: perf_counters simulate -- COMMAND"
+    SIMULATE = "To count instructions, branches and cache misses without one: perf_counters simulate -- COMMAND"
     WATCHDOG = "The NMI watchdog holds a hardware counter. Free it: sudo sysctl kernel.nmi_watchdog=0"
     PERFMON = "or give the process CAP_PERFMON"
 

@@ -99,6 +99,17 @@ class CatalogTest < TestCase
     assert_includes error.message, "uncore_imc/clockticks/, uncore_qpi/clockticks/"
   end
 
+  # The extension's own tests have the sum. A core without the event is still timed, or its share would look missed.
+  def test_on_a_hybrid_cpu_a_measurement_opens_a_group_for_each_kind_of_core
+    parts = with_devices(tree(HYBRID)) do
+      entries = internal(:Plan).new([:instructions, "cpu_atom/cycles/"]).entries
+      entries.map { |entry| entry.parts.map { |part| [part.config.pmu, part.pmu, part.timing_only] } }
+    end
+
+    assert_equal [[["cpu_core", 0, false], ["cpu_atom", 1, false]], [["cpu_core", 0, true], ["cpu_atom", 1, false]]],
+                 parts
+  end
+
   def test_a_hybrid_cpu_gets_a_config_for_each_kind_of_core
     both = ->(event) { encode(event, HYBRID).map { [_1.type, _1.config, _1.pmu, _1.cpus] } }
 

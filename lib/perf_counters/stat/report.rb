@@ -24,7 +24,7 @@ module PerfCounters
 
       def to_s = Text.new(@entries.keys.map { |key| line(key) }, runs.size, remarks(nil), unavailable).to_s
 
-      def inspect = "#<PerfCounters stat #{to_h.except(:runs)}>"
+      def inspect = "#<PerfCounters stat #{{ counts:, metrics:, unavailable: unavailable.keys }}>"
 
       private
 
