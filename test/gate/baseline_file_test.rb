@@ -101,7 +101,7 @@ class BaselineFileTest < TestCase
     { "<<<<<<< HEAD\n#{fixture}=======\n>>>>>>> main\n" => "merge markers",
       fixture.sub('"format": 1', '"format": 2') => "has format 2",
       fixture + (" " * 1_000_000) => "over 1 MB",
-      fixture[0, 90] => "is not JSON", "" => "is not JSON", "[" * 9_999 => "is not JSON",
+      fixture[0, 90] => "is not JSON", "" => "is empty", "[" * 9_999 => "is not JSON",
       "[]" => "is not a baseline", '{"format": 1}' => "is not a baseline",
       fixture.sub("1204", '"1,204"') => "whole counts",
       fixture.sub("1204", "-1") => "whole counts" }.each do |text, cause|

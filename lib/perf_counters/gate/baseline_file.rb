@@ -81,7 +81,8 @@ module PerfCounters
 
         JSON.parse(text).tap { |document| validate(document) }
       rescue JSON::ParserError => e
-        refuse "is not JSON (#{e.message.scrub.gsub(/\s+/, " ")[0, 80]}). Mend it, or delete it and record it again."
+        cause = e.message.scrub.sub(/\A\d+: /, "").gsub(/\s+/, " ")[0, 80] # that number is a line of the parser's
+        refuse "is not JSON (#{cause}). Mend it, or delete it and record it again."
       rescue SystemCallError => e
         refuse "can't be read: #{SystemCallError.new(e.errno).message}."
       end
@@ -91,6 +92,7 @@ module PerfCounters
         refuse "is over 1 MB, which no baseline is. Delete it and record it again." if File.size(@path) > MAX_BYTES
 
         text = File.open(@path, "rb:BOM|UTF-8", &:read).encode(Encoding::UTF_8, invalid: :replace)
+        refuse "is empty. Delete it and record it again." unless text.match?(/\S/)
         refuse "has merge markers. Resolve the conflict, keeping either count." if text.match?(/^(<{7}|={7}|>{7})/)
         text
       end
