@@ -18,6 +18,15 @@ class GateExamplesTest < TestCase
     assert_match(/^4 runs, \d+ assertions, 0 failures, 0 errors, [12] skips/, example("minitest_suite.rb"))
   end
 
+  def test_the_workflow_is_valid_and_is_the_one_in_the_docs
+    workflow = File.join(ROOT, "examples/performance.yml")
+
+    assert_includes File.read(File.join(ROOT, "docs/ci.md")), File.readlines(workflow).drop(1).join
+    run = run_command(needs_program("actionlint"), workflow)
+
+    assert_predicate run.status, :success?, run.out + run.err
+  end
+
   private
 
   def example(name)
