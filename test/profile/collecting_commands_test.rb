@@ -12,6 +12,10 @@ class CollectingCommandsTest < TestCase
   LEAK = "Leak = Class.new\nKEPT = Array.new(300) { Leak.new }\n"
   ENVIRONMENT = ENV.keys.grep(/\A(RUBYLIB|RUBYOPT|BUNDLE)/).to_h { [_1, nil] }.freeze
 
+  def setup
+    needs_tracer unless name.start_with?("test_profile_")
+  end
+
   def test_retained_finds_what_a_program_keeps_and_nothing_of_ours
     run = retained("#{LEAK}1000.times { Leak.new }")
 

@@ -10,7 +10,7 @@ class TraceCase < TestCase
   StateError = PerfCounters::StateError
 
   def setup
-    skip "Ruby #{RUBY_VERSION} can't be traced" if RUBY_VERSION.match?(/\A3\.2\.[0-2]\z/)
+    needs_tracer
     needs_exact_counts
     # A Ractor from an earlier test is counted for a moment after its last word.
     sleep 0.01 while Ractor.count > 1
