@@ -181,6 +181,24 @@ class SampleHostProgramTest < TestCase
     RUBY
   end
 
+  # Before Ruby 3.3, the second thread inherits a native thread that is still sampled, and is then freed unnoticed.
+  def test_threads_that_are_killed_before_they_begin_leave_the_heap_whole
+    assert_script <<~RUBY
+      PerfCounters.profile(period: 1) do
+        6.times do
+          sampled = Array.new(40) { Thread.new { sleep } }
+          Thread.pass until sampled.all?(&:stop?)
+          sampled.each(&:kill).each(&:join)
+          Array.new(40) { Thread.new { sleep }.kill }.each(&:join)
+          GC.start
+          strings = Array.new(2_000) { "x" * (100 + (_1 % 100 * 8)) }
+          Array.new(40) { Thread.new {} }.each(&:join)
+          check strings.all? { _1.count("x") == _1.size }
+        end
+      end
+    RUBY
+  end
+
   def test_names_survive_compaction_and_the_collection_of_their_code
     JITS.each { |flags| assert_script <<~'RUBY', *flags }
       profile = PerfCounters.profile(event: :page_faults) do

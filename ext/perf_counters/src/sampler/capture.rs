@@ -83,7 +83,9 @@ impl Capture {
             let Some(thread) = threads.get(&signal.thread) else { return };
             thread.trigger.handle(signal, |overflow| {
                 self.lost.fetch_add(overflow.skipped, Relaxed);
-                if !thread.sample(signal, overflow, log) || log.is_filling() || overflow.wants_life {
+                if !walk::on_ruby_thread() {
+                    thread.deferred.add(Amount { weight: overflow.moved, count: 0 });
+                } else if !thread.sample(signal, overflow, log) || log.is_filling() || overflow.wants_life {
                     job::request();
                 }
             });

@@ -55,6 +55,13 @@ pub fn finish() {
     fault::disarm();
 }
 
+/// False on a native thread whose Ruby thread has ended. It still points at that thread's state, which may have been
+/// freed, so nothing else of Ruby's may be called there.
+pub fn on_ruby_thread() -> bool {
+    // SAFETY: it only tests a thread-local pointer.
+    unsafe { rb_sys::ruby_native_thread_p() != 0 }
+}
+
 /// The caller must be in a lane. The GC waits for those before it marks, so none starts unnoticed during a walk.
 pub fn moment(signal: &Signal) -> Moment {
     // SAFETY: it reads a flag of the VM, which outlives sampling.
