@@ -11,6 +11,7 @@ class SourceInstallCheck < TestCase
     succeed(*install_command(package))
 
     assert_works
+    assert_equal 1, File.binread(*Dir.glob("#{gem_home}/**/gem_make.out")).scan("Compiling perf_counters").size
 
     # Here the extension is not in lib/, and Bundler hides the gem.
     FileUtils.rm_f(Dir.glob("#{gem_home}/gems/*/lib/perf_counters/perf_counters.so"))
