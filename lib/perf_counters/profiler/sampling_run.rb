@@ -59,7 +59,7 @@ module PerfCounters
         note = "Time in the kernel has no Ruby stack, and is under #{@plan.unseen_frame}."
         @plan.kernel_permitted? ? note : "#{note} #{TO_SEE_KERNEL}"
       else
-        "Only #{@plan.key} in user space was counted. The modifier :uk adds the kernel, where that is permitted."
+        "Only user space was counted. The modifier :uk adds the kernel, where that is permitted."
       end
     end
 
