@@ -26,16 +26,15 @@ def seconds(tool, work)
   started = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
   tool.call { kept << work.call }
   Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) - started
-ensure
-  kept.clear
 end
 
-def slowdown(tool, work, rounds)
-  work.call
-  Array.new(rounds) { [seconds(tool, work), seconds(UNTRACED, work)] }.transpose.map(&:min).reduce(:/)
+# What one run leaves in the heap would change how often the next one collects, so each has a process of its own.
+def slowdown(tool, name, size, rounds)
+  Workloads.public_send(name, 2).call
+  work = Workloads.public_send(name, size)
+  Array.new(rounds) { [tool, UNTRACED].map { |each| in_child { seconds(each, work) } } }.transpose.map(&:min).reduce(:/)
 end
 
-# Each figure gets a heap of its own.
 def in_child
   IO.pipe do |reader, writer|
     pid = fork { writer.write(Marshal.dump(yield)) }
@@ -46,12 +45,14 @@ end
 
 def peak_bytes = File.read("/proc/self/status")[/^VmHWM:\s*(\d+)/, 1].to_i * 1024
 
-# The seconds that one traced run takes, and how much higher its memory peaks than an untraced run's.
+Cost = Struct.new(:seconds, :untraced_seconds, :bytes)
+
+# The bytes are how much higher a traced run's memory peaks than an untraced run's.
 def cost(name, size)
   traced, untraced = [RETAINED, UNTRACED].map do |tool|
-    in_child { [seconds(tool, Workloads.public_send(name, size)), peak_bytes] }
+    Array.new(3) { in_child { [seconds(tool, Workloads.public_send(name, size)), peak_bytes] } }.min
   end
-  [traced.first, traced.last - untraced.last]
+  Cost.new(traced.first, untraced.first, traced.last - untraced.last)
 end
 
 def row(label, cells) = puts("  #{label.ljust(34)}#{cells.map { _1.rjust(8) }.join}")
@@ -70,8 +71,7 @@ $stdout.sync = true
 PerfCounters.trace_retained {}
 puts RUBY_DESCRIPTION, ""
 row("Slowdown", WORKLOADS.keys.map(&:name))
-row("trace_retained",
-    WORKLOADS.map { |name, (size)| times(in_child { slowdown(RETAINED, Workloads.public_send(name, size), 7) }) })
+row("trace_retained", WORKLOADS.map { |name, (size)| times(in_child { slowdown(RETAINED, name, size, 7) }) })
 row("  must be under", WORKLOADS.values.map { times(_1[1]) })
 row("  aim", WORKLOADS.values.map { times(_1[2]) })
 
@@ -82,7 +82,7 @@ puts "", "  On a fifth of the work:"
   ratios = WORKLOADS.map do |name, (size)|
     in_child do
       require library if library
-      slowdown(tool, Workloads.public_send(name, size / 5), library ? 2 : 5)
+      slowdown(tool, name, size / 5, library ? 2 : 5)
     end
   end
   row(label, ratios.map { times(_1) })
@@ -90,8 +90,9 @@ end
 
 puts "", "Extra memory at the peak:"
 cache, tenfold_cache = [250, 2_500].map { cost(:cache, _1) }
-puts format("  cache, for each of a million live objects   %5.1f bytes (at most 16)", cache.last / 1e6)
-churn = [500, 5_000].map { cost(:churn, _1).last / 1e6 }
+puts format("  cache, for each of a million live objects   %5.1f bytes (at most 16)", cache.bytes / 1e6)
+churn = [500, 5_000].map { cost(:churn, _1).bytes / 1e6 }
 puts format("  churn, and with ten times the dead objects  %5.1f MB, %.1f MB (no growth)", *churn)
 puts "", "cache at ten times the size (at most 12x):"
-puts format("  time %.1fx, extra memory %.1fx", *tenfold_cache.zip(cache).map { |large, small| large.fdiv(small) })
+growth = tenfold_cache.zip(cache).map { |large, small| large.fdiv(small) }
+puts format("  time %.1fx (untraced: %.1fx), extra memory %.1fx", *growth)

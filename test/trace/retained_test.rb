@@ -30,6 +30,30 @@ class TraceRetainedTest < TraceCase
     assert_equal size_of(@kept.grep(String)), bytes(profile, String, under: "*")
   end
 
+  def test_a_real_program_retains_what_objectspaces_tracer_says_on_each_line
+    source = <<~'RUBY'
+      GC.auto_compact = false # before Ruby 3.4, ObjectSpace loses track of what moves
+      markdown = "# Title\n\n* some *emphasis*, `code` and a [link](x)\n\n> a quote\n\n" * 10
+      RDoc::Markdown.parse(markdown)
+      ObjectSpace.trace_object_allocations_start
+      profile = trace { KEPT << RDoc::Markdown.new.tap { KEPT << _1.parse(markdown) } && GC.disable }
+      ours, theirs = Array.new(2) { Hash.new(0) }
+      ObjectSpace.each_object do |object|
+        next unless (path = ObjectSpace.allocation_sourcefile(object))&.include?("/rdoc/")
+
+        theirs[[object.class.name, path, ObjectSpace.allocation_sourceline(object)]] += ObjectSpace.memsize_of(object)
+      end
+      profile.samples.reject { _1.class_name.start_with?("(internal") }.each do |sample|
+        frame = sample.frames.select(&:line).last
+        ours[[sample.class_name, frame.path, frame.line]] += sample.weight if frame.path.include?("/rdoc/")
+      end
+      p ours.size > 20, ours.to_a - theirs.to_a, theirs.to_a - ours.to_a
+    RUBY
+
+    assert_equal "true\n[]\n[]\n", script(source, "-robjspace", "-rrdoc", "-rrdoc/markdown")
+    assert_equal "true\n[]\n[]\n", script(source, "-robjspace", "-rrdoc", "-rrdoc/markdown", *yjit_flags)
+  end
+
   def test_garbage_is_not_retained
     profile = retained { 200.times { "x" * 100_000 } }
 
