@@ -57,8 +57,7 @@ class SampleAccuracyTest < TestCase
 
   def test_the_total_is_what_measure_counts
     { task_clock: -> { burn_cpu(0.2) }, page_faults: -> { touch_pages(10_000) } }.each do |event, work|
-      counted = nil
-      profile = PerfCounters.profile(event:) { counted = PerfCounters.measure(event, &work)[event] }
+      profile, counted = profile_and_count(event, &work)
 
       assert_in_epsilon counted, profile.total, 0.05
     end
@@ -98,10 +97,9 @@ class SampleAccuracyTest < TestCase
   end
 
   def test_garbage_collection_has_a_frame_of_its_own
-    counts = nil
-    profile = PerfCounters.profile { counts = PerfCounters.measure(:task_clock) { 20.times { GC.start } } }
+    profile, counted = profile_and_count(:task_clock) { 20.times { GC.start } }
 
-    assert_operator weight_in(profile, "(garbage collection)"), :>, counts[:task_clock] * 0.8
+    assert_operator weight_in(profile, "(garbage collection)"), :>, counted * 0.8
   end
 
   def test_an_ordinary_user_is_told_of_the_time_in_the_kernel
@@ -109,17 +107,14 @@ class SampleAccuracyTest < TestCase
     as_nobody do
       random = File.open("/dev/urandom")
       buffer = String.new
-      counted = nil
-      profile = PerfCounters.profile do
-        counted = PerfCounters.measure(:task_clock) do
-          5.times do
-            minor { 20.times { random.sysread(1 << 19, buffer) } }
-            major { spin(500_000) }
-          end
+      profile, counted = profile_and_count(:task_clock) do
+        5.times do
+          minor { 20.times { random.sysread(1 << 19, buffer) } }
+          major { burn_cpu(0.04) }
         end
       end
 
-      assert_in_epsilon counted[:task_clock], profile.total, 0.05
+      assert_in_epsilon counted, profile.total, 0.05
       assert_operator weight_in(profile, "(in the kernel)"), :>, 5 * weight_in(profile, "minor")
       assert_includes profile.to_s, "perf_event_paranoid=1"
     end

@@ -8,10 +8,7 @@ class SampleFallbackTest < TestCase
 
   def test_cpu_time_is_sampled_on_timers_where_perf_is_refused
     with_perf_refused do
-      counted = nil
-      profile = PerfCounters.profile do
-        counted = PerfCounters.measure(:task_clock) { three_to_one(1) { burn_cpu(_1 * 0.25) } }[:task_clock]
-      end
+      profile, counted = profile_and_count(:task_clock) { three_to_one(1) { burn_cpu(_1 * 0.25) } }
 
       assert_three_to_one profile, points: 5
       assert_in_epsilon counted, profile.total, 0.05

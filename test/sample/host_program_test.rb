@@ -231,7 +231,8 @@ class SampleHostProgramTest < TestCase
   def test_a_tracepoint_that_sampling_fires_is_an_error_and_not_a_hang
     with_tracefs { assert_script <<~RUBY }
       trap("USR1") {}
-      error = (PerfCounters.profile(event: "signal:signal_deliver") { system("kill -USR1 $PPID") } rescue $!)
+      sender = IO.popen("read go; kill -USR1 $PPID", "w") # not at once: while it spawns, a thread takes no signals
+      error = (PerfCounters.profile(event: "signal:signal_deliver") { sender.close } rescue $!)
       check error.is_a?(PerfCounters::UnavailableError) && error.message.include?("fires it again")
     RUBY
   end

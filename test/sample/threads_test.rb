@@ -53,7 +53,7 @@ class SampleThreadsTest < TestCase
     data = Random.new(1).bytes(4 << 20)
     profile = PerfCounters.profile do
       worker = named_thread("deflater") { major { Zlib::Deflate.deflate(data) } }
-      minor { spin(1_000) while worker.alive? }
+      minor { spin(1_000) || Thread.pass while worker.alive? }
     end
 
     assert_in_epsilon weights_by_thread(profile)["deflater"], weight_in(profile, "major"), 0.1
@@ -113,7 +113,7 @@ class SampleThreadsTest < TestCase
       rescue PerfCounters::UnavailableError => e
         puts e.message
       end
-      Array.new(3) { Thread.new { loop { touch_pages(200) || sleep(0.001) } } }
+      Array.new(3) { Thread.new { loop { touch_pages(50) || sleep(0.005) } } }
       attempt
       attempt(threads: :current)
       Thread.new { attempt(threads: :current) }.join

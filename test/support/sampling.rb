@@ -15,6 +15,13 @@ module Sampling
     end
   end
 
+  # A profile of the block, and what `measure` counted of the same run.
+  def profile_and_count(event, &block)
+    counted = PerfCounters.measure(event) {} # opening the counter is work too
+    profile = PerfCounters.profile(event:) { counted = PerfCounters.measure(event, &block) }
+    [profile, counted[event]]
+  end
+
   # The weight of the samples that have the method, or other frame, anywhere on their stack.
   def weight_in(profile, name)
     label = /(\A|[#.])#{Regexp.escape(name)}\z/
