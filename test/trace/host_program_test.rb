@@ -189,10 +189,22 @@ class TraceHostProgramTest < TraceCase
   end
 end
 
-class UntraceableRubyTest < TestCase
-  def test_rubies_that_would_crash_are_refused
-    skip "only Ruby 3.2.0 to 3.2.2 are" unless RUBY_VERSION.match?(/\A3\.2\.[0-2]\z/)
+# These run also under RBS's run-time check, and on the Rubies that can't be traced.
+class TraceApiTest < TestCase
+  CRASHES = RUBY_VERSION.match?(/\A3\.2\.[0-2]\z/)
 
+  def test_each_call_gives_a_profile
+    skip "Ruby #{RUBY_VERSION} can't be traced" if CRASHES
+    sleep 0.01 while Ractor.count > 1
+    tracer = PerfCounters::RetentionTracer.new(gc: false, threads: :current)
+    tracer.start
+    profiles = [tracer.snapshot, tracer.stop, PerfCounters.trace_retained {}, PerfCounters.trace_allocations {}]
+
+    assert_equal %i[bytes bytes bytes objects], profiles.map(&:unit)
+  end
+
+  def test_rubies_that_would_crash_are_refused
+    skip "only Ruby 3.2.0 to 3.2.2 are" unless CRASHES
     error = assert_raises(PerfCounters::UnavailableError) { PerfCounters.trace_retained { flunk } }
 
     assert_match(/can crash/, error.message)
