@@ -95,7 +95,8 @@ impl Tally {
 /// Adds up an event over threads or CPUs, scaling each by its own times. A tally comes with its sign, 1 or -1.
 pub fn combine(tallies: impl Iterator<Item = (i8, Tally)>) -> Reading {
     let (mut exact, mut scaled) = (0i128, 0f64);
-    let (mut enabled, mut running, mut unseen) = (0u128, 0u128, 0u128);
+    let (mut enabled, mut running, mut unseen) = (0u128, 0u128, 0i128);
+    let (mut seen, mut seen_count) = (0u128, 0f64);
 
     for (sign, tally) in tallies {
         if tally.count == UNKNOWN || tally.running == UNKNOWN {
@@ -105,12 +106,16 @@ pub fn combine(tallies: impl Iterator<Item = (i8, Tally)>) -> Reading {
         running += u128::from(tally.running.min(tally.enabled));
         if tally.is_whole() {
             exact += i128::from(sign) * i128::from(tally.count);
+            seen_count += tally.count as f64;
         } else if tally.running == 0 {
-            unseen += u128::from(tally.enabled);
+            unseen += i128::from(sign) * i128::from(tally.enabled);
+            continue;
         } else {
-            let product = u128::from(tally.count) * u128::from(tally.enabled);
-            scaled += f64::from(sign) * product as f64 / tally.running as f64;
+            let count = (u128::from(tally.count) * u128::from(tally.enabled)) as f64 / tally.running as f64;
+            scaled += f64::from(sign) * count;
+            seen_count += count;
         }
+        seen += u128::from(tally.enabled);
     }
 
     if running == enabled {
@@ -119,7 +124,7 @@ pub fn combine(tallies: impl Iterator<Item = (i8, Tally)>) -> Reading {
         Reading::missing(Source::Perf)
     } else {
         // Where the event never got a counter, it is taken to have gone at the rate of the rest.
-        let estimate = (exact as f64 + scaled).max(0.0) * (enabled as f64 / (enabled - unseen) as f64);
+        let estimate = (exact as f64 + scaled + seen_count * unseen as f64 / seen as f64).max(0.0);
         Reading { count: Count::Estimate(estimate), coverage: running as f64 / enabled as f64, source: Source::Perf }
     }
 }
@@ -175,6 +180,14 @@ mod tests {
     fn a_negative_tally_is_taken_off() {
         let reading = combine([(1, tally(900, 5, 5)), (-1, tally(300, 5, 5))].into_iter());
         assert_eq!(reading.count, Count::Exact(600));
+    }
+
+    #[test]
+    fn a_negative_tally_that_got_no_counter_is_still_taken_off() {
+        let (seen, unseen) = (tally(900, 5, 5), tally(0, 5, 0));
+        for tallies in [[seen, unseen, unseen], [seen, seen, unseen], [unseen, seen, seen]] {
+            assert_eq!(combine([1, -1, 1].into_iter().zip(tallies)).count, Count::Estimate(900.0));
+        }
     }
 
     #[test]
