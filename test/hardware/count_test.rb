@@ -114,6 +114,18 @@ class HardwareCountTest < TestCase
     end
   end
 
+  def test_a_restart_is_not_kept_off_the_pmu_by_the_run_before
+    needs_guest "it needs to know the number of counters"
+    first, second = instruction_events(12).each_slice(6).to_a
+    %i[current all].each do |threads|
+      measurement = PerfCounters::Measurement.new(events: first, threads:).tap(&:start)
+      measurement.events = second
+      measurement.start
+
+      assert(measurement.stop.values.all?(Integer))
+    end
+  end
+
   def test_a_group_that_is_too_large_raises_and_points_to_stat
     needs_guest "it needs to know the number of counters"
     [7, 12].each do |size| # the kernel opens 7 and never runs them; it refuses more

@@ -67,6 +67,8 @@ unsafe extern "C" fn around(_: c_int, _: *const VALUE, this: VALUE) -> VALUE {
 
 impl Measurement {
     fn start(ruby: &Ruby, this: Obj<Self>) -> Result<bool, Error> {
+        // Events that still ran would keep the new ones off the PMU.
+        drop(this.stopwatch(ruby)?.stop());
         let loan = Self::borrow_meter(ruby, this)?;
         let mut stopwatch = this.stopwatch(ruby)?;
         this.keys.set(loan.meter.keys);
