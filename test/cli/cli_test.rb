@@ -22,7 +22,7 @@ class CLITest < TestCase
   def test_a_usage_error_is_one_line_and_status_2
     [[], %w[stats], %w[stat], %w[stat --nope true], %w[stat -e], %w[stat -r x true], %w[stat -r 0 true],
      %w[stat -e fualts true], %w[stat -b nope true], %w[stat -p 1 -a], %w[stat -C 1-x true], %w[simulate],
-     %w[doctor now]].each do |arguments|
+     %w[doctor now], %w[stat -c 0 true], %w[stat -v true]].each do |arguments|
       run = run_cli(*arguments)
 
       assert_equal 2, run.status.exitstatus, arguments

@@ -20,6 +20,7 @@ module PerfCounters
         parser.program_name = "perf_counters"
         parser.version = VERSION
         parser.separator("\n#{self.class::SUMMARY}\n\n")
+        refuse_other_letters(parser)
         define(parser)
         parser.on("-h", "--help", "Show this") { return Command.print(parser.help) }
         parser.separator("\nExample:\n    #{self.class::EXAMPLE}")
@@ -31,6 +32,12 @@ module PerfCounters
       private
 
       def define(_parser) = nil
+
+      # OptionParser would take them for long options: perf's -c for --cpu, and its -v for --version.
+      def refuse_other_letters(parser)
+        refusal = OptionParser::Switch::NoArgument.new { raise OptionParser::InvalidOption }
+        ("a".."z").each { |letter| parser.base.short[letter] = refusal }
+      end
 
       def colour?(io) = io.tty? && ENV.fetch("NO_COLOR", "").empty? && ENV.fetch("TERM", "") != "dumb"
 
