@@ -71,8 +71,8 @@ module PerfCounters
 
     def discovered(name, sysfs)
       tracefs = Tracefs.new
-      PmuEvent.new(name, sysfs).configs || tracefs.configs(name, sysfs) || Libpfm.configs(name, sysfs) ||
-        raise(Spelling.new(name, sysfs, tracefs).error)
+      PmuEvent.new(name, sysfs).configs { |event| named(name.with_body(event), sysfs) } ||
+        tracefs.configs(name, sysfs) || Libpfm.configs(name, sysfs) || raise(Spelling.new(name, sysfs, tracefs).error)
     end
   end
 end

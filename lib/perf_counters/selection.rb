@@ -24,7 +24,7 @@ module PerfCounters
         return [event] unless event.is_a?(String) && event.b.include?(",")
 
         names = EventName.split(event)
-        names.size > 1 ? names : [event]
+        names.empty? || names.first.b == event.b.strip ? [event] : names
       end
 
       def check_same(key, one, other)

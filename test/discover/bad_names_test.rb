@@ -50,6 +50,10 @@ class BadNamesTest < TestCase
     assert_equal (2**64) - 1, encode(counter(4, (2**64) - 1)).first.config
   end
 
+  def test_a_comma_list_may_have_one_name
+    assert_equal [:faults], PerfCounters.measure("faults,") {}.keys
+  end
+
   def test_a_comma_list_keeps_a_pmus_terms_together
     assert_equal ["a", "cpu/x=1,y=2/u", "b:k", "m/z/"], internal(:EventName).split("a, cpu/x=1,y=2/u,b:k ,,m/z/,")
   end

@@ -70,6 +70,7 @@ class CatalogTest < TestCase
   def test_an_event_may_stand_in_the_pmus_place
     assert_equal encode("cpu/mem-loads,ldlat=4/u"), encode("mem-loads/ldlat=4/u")
     assert_equal encode("cycles:u"), encode("cycles/name=x,period=1000/u")
+    assert_equal encode("r1a8:u"), encode("r1a8/period=1000/u")
   end
 
   def test_a_family_of_pmus_may_be_told_apart_by_address

@@ -9,6 +9,7 @@ class TracepointNamesTest < TestCase
   def test_a_tracepoint_has_its_id
     with_tracefs do
       { "syscalls:sys_enter_write" => "syscalls/sys_enter_write", " Sched:Sched-Switch " => "sched/sched_switch",
+        "sched:sched_switch/period=2/" => "sched/sched_switch",
         :syscalls => "raw_syscalls/sys_enter", ":syscalls" => "raw_syscalls/sys_enter" }.each do |event, directory|
         id = File.read("#{TRACEFS}/events/#{directory}/id").to_i
 

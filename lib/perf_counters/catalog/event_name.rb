@@ -45,6 +45,9 @@ module PerfCounters
 
     def folded = EventName.fold(body)
 
+    # The same name, to be looked up by a part of it.
+    def with_body(part) = dup.tap { |name| name.body = part }
+
     # The period to sample at: that of `pmu/...,period=N/`, or else the caller's `option`.
     def period(option)
       text = folded[%r{[/,]\s*period\s*=\s*([^,/\s]*)}, 1] or return option
@@ -70,6 +73,10 @@ module PerfCounters
     end
 
     def unavailable(reason) = Refusal.error(Lookup.key(@event), reason)
+
+    protected
+
+    attr_writer :body
   end
   private_constant :EventName
 end

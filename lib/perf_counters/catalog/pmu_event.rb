@@ -13,25 +13,27 @@ module PerfCounters
       @sysfs = sysfs
     end
 
+    # @yieldparam event [String] an event of another kind, which stood in the PMU's place
     # @return [Array<EventConfig>, nil] nil if the name is not of this kind
-    def configs
+    def configs(&)
       return on_pmus(@name.body, "") if IBS_PMUS.include?(@name.folded)
       return by_alias(@name.body) unless @name.body.include?("/")
 
       head, terms = %r{\A([^/,]+?)\s*/([^/]*)/\z}.match(@name.body)&.captures
       raise @name.unknown("write one event as pmu/term=value,.../ and then u, k or nothing") unless head
 
-      (by_event(head, terms) if matching(head).empty?) || on_pmus(head, terms)
+      (by_event(head, terms, &) if matching(head).empty?) || on_pmus(head, terms)
     end
 
     private
 
     # perf also takes an event in the PMU's place: `page-faults/period=100/`, `mem-loads/ldlat=30/`.
     def by_event(event, terms)
-      numbers = GenericEvents.find(EventName.fold(event))
-      return @sysfs.configs(*numbers) if numbers && Terms.select_nothing?(terms)
+      folded = EventName.fold(event)
+      fixed = GenericEvents.find(folded) || folded.match?(/:|\A(syscalls|r(0x)?\h+)\z/)
+      return yield event if fixed && Terms.select_nothing?(terms)
 
-      by_alias(event, terms) or (raise @name.unknown("#{event} takes no terms but name= and period=") if numbers)
+      by_alias(event, terms) or (raise @name.unknown("#{event} takes no terms but name= and period=") if fixed)
     end
 
     def by_alias(event, terms = "")
