@@ -34,7 +34,22 @@ module PerfCounters
         end
       end
 
+      # Why perf can't follow the command past its exec, and the fix; or nil. The kernel would silently count nothing.
+      def obstacle(command)
+        check(command)
+        path = command.first.b.include?("/") ? command.first : Host.which(command.first)
+        return unless path && File.file?(path) && File.executable?(path) && privileged?(path)
+
+        "the kernel stops counting at the exec of a program that is set-user-ID, set-group-ID or unreadable, " \
+          "as #{path.inspect} is. Count what it goes on to run, or whole CPUs, or run as its owner."
+      end
+
       private
+
+      def privileged?(path)
+        file = File.stat(path)
+        (file.setuid? && file.uid != Process.uid) || (file.setgid? && file.gid != Process.gid) || !File.readable?(path)
+      end
 
       # The arguments for Kernel#exec or #spawn that never involve a shell.
       def without_shell(command) = [[command.first, command.first], *command.drop(1)]
@@ -62,10 +77,13 @@ module PerfCounters
         started = true
         pid
       ensure
-        unless started
-          Process.kill(:KILL, pid)
-          Process.wait(pid)
-        end
+        abandon(pid) unless started
+      end
+
+      def abandon(pid)
+        Process.wait(pid) if !Process.wait(pid, Process::WNOHANG) && Process.kill(:KILL, pid)
+      rescue Errno::ECHILD, Errno::ESRCH # the program reaps its children itself
+        nil
       end
     end
   end

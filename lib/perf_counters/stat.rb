@@ -52,11 +52,17 @@ module PerfCounters
     def try_each(events)
       outcomes = events.transform_values { |event| try([event], **@settings) }
       errors = outcomes.select { |_, outcome| outcome.is_a?(UnavailableError) }
-      # A process that isn't there, or a CPU that we may not watch, is no reason to report the wall time alone.
       others = (outcomes.keys - errors.keys).map { |key| outcomes[key].entries.first }
-      raise errors.values.first if errors.any? && others.all? { _1.vm && !@settings[:target].in_this_vm? }
+      raise errors.values.first if errors.any? && nothing_left?(others)
 
       [others.to_h { |entry| [entry.key, entry] }, errors.transform_values(&:message)]
+    end
+
+    # A process that isn't there, or a CPU that we may not watch, is no reason to report the wall time alone.
+    def nothing_left?(entries)
+      return entries.empty? if @settings[:target].in_this_vm?
+
+      entries.empty? || (entries.all?(&:vm) && try([:task_clock], **@settings).is_a?(UnavailableError))
     end
 
     def try(events, **settings)
@@ -78,6 +84,7 @@ module PerfCounters
 
     def hardware_groups
       keys = @entries.values.select(&:hardware?).map(&:key)
+      return keys.map { [_1] } if @settings[:target].counts_thrice?
       return [keys] if keys.size < 2 || fit?(keys)
 
       keys.each_with_object([]) do |key, groups|

@@ -9,17 +9,21 @@ module PerfCounters
 
     attr_reader :all_threads, :subprocesses, :pid, :cpus, :commands
 
-    # The commands that the calling thread starts, each from its exec, and all that they go on to start.
-    def self.commands = new(subprocesses: true, commands: true)
+    # Why perf can't count it, where the kernel would not say so; or nil.
+    attr_reader :obstacle
 
-    def initialize(threads: nil, subprocesses: false, pid: nil, cpu: nil, commands: false)
+    # Each run of a command that the calling thread starts, from its exec, and all that it goes on to start.
+    def self.command(command) = new(subprocesses: true, command:)
+
+    def initialize(threads: nil, subprocesses: false, pid: nil, cpu: nil, command: nil)
       check_values(threads, subprocesses, pid)
       check_combination(threads, subprocesses, pid, cpu)
       @all_threads = threads == :all || !pid.nil?
       @subprocesses = subprocesses || false
       @pid = pid
       @cpus = CpuList.select(cpu) unless cpu.nil?
-      @commands = commands
+      @commands = !command.nil?
+      @obstacle = command && Child.obstacle(command)
     end
 
     # Whether all that is counted happens in this Ruby.
@@ -27,6 +31,9 @@ module PerfCounters
 
     # Whether the count belongs to the calling thread.
     def this_thread? = !(all_threads || cpus)
+
+    # The kernel can't follow a thread's subprocesses without its new threads, so those are counted too and taken off.
+    def counts_thrice? = subprocesses && this_thread? && !commands
 
     private
 

@@ -33,6 +33,13 @@ class StatCommandTest < TestCase
     assert_equal ["page-faults"], json["user_only"]
   end
 
+  def test_a_program_that_perf_cannot_follow_is_counted_from_its_usage
+    report = with_set_user_id_program { |program| stat("-e", "faults,dummy", program) }
+
+    assert_operator report.dig("counts", "faults"), :>, 10
+    assert_match(/set-user-ID/, report.dig("unavailable", "dummy"))
+  end
+
   def test_each_repeat_is_counted_apart
     runs = stat("-r", "3", "-e", "faults,cs", "--", *touching(5_000))["runs"].map { _1["faults"] }
 

@@ -35,6 +35,17 @@ class HardwareStatTest < TestCase
     assert_includes report.to_s, "(3 of 6 runs)"
   end
 
+  def test_with_subprocesses_estimates_are_near_and_turns_are_exact
+    needs_guest "it takes six events that count the same"
+    expected = PerfCounters.measure(:instructions) { spin(1_000) }[:instructions]
+    estimates, turns = [1, 6].map do |repeat|
+      PerfCounters.stat(*instruction_events(6), subprocesses: true, repeat:) { spin(1_000) }.counts.values
+    end
+
+    (estimates.compact + turns).each { |count| assert_in_epsilon expected, count, 0.25 }
+    assert(turns.all?(Integer))
+  end
+
   def test_a_group_whose_turn_never_came_is_not_zero
     needs_guest "it takes twelve events that count the same"
     counts = PerfCounters.stat(events: instruction_events(12)) { spin(10) }.counts.values

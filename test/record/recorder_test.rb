@@ -185,6 +185,18 @@ class RecorderTest < TestCase
     end
   end
 
+  def test_a_program_that_the_kernel_would_stop_recording_is_refused
+    with_set_user_id_program { |program| assert_match(/set-user-ID/, unavailable([program])) }
+  end
+
+  def test_a_missing_command_is_the_error_also_where_the_program_reaps_its_children
+    in_child do
+      trap("CHLD", "IGNORE")
+
+      assert_raises(Errno::ENOENT) { record(%w[no-such-command]) }
+    end
+  end
+
   def test_bad_options_say_what_is_wrong
     { { period: 0 } => /period must be positive/, { period: -5 } => /positive/, { period: 2**63 } => /below 2\*\*63/,
       { period: 1, frequency: 1 } => /not both/, { frequency: 10**9 } => /above the kernel's limit/,

@@ -37,6 +37,17 @@ class StatTest < TestCase
     assert_raises(PerfCounters::UnknownEventError) { PerfCounters.stat(:page_faults, :page_fualts) { flunk } }
   end
 
+  def test_the_wall_time_alone_is_reported_of_a_target_that_could_be_counted
+    skip "perf is refused here" unless PerfCounters.available?(:dummy)
+    report = PerfCounters.stat(NO_SUCH_PMU, :wall_time, pid: Process.pid) {}
+
+    assert_equal [[:wall_time], [:missing]], [report.counts.keys, report.unavailable.keys]
+  end
+
+  def test_a_counter_with_no_name_stands_in_for_no_metric
+    assert_empty PerfCounters.stat(PerfCounters::Counter.new(nil, 1, 1)) { spin(10) }.metrics
+  end
+
   def test_a_metric_over_zero_is_left_out
     metrics = { float: ->(task_clock:, dummy:) { task_clock.fdiv(dummy) }, nan: ->(dummy:) { dummy.fdiv(dummy) },
                 integer: ->(task_clock:, dummy:) { task_clock / dummy }, fine: ->(**counts) { counts.size } }

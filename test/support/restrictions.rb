@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "tmpdir"
+
 # The conditions that users run under. Each block runs in a forked child, and its children inherit the condition.
 module Restrictions
   NOBODY = 65_534
@@ -46,6 +48,17 @@ module Restrictions
     in_child do
       mount_privately("tracefs", TRACEFS, "tracefs") unless File.directory?("#{TRACEFS}/events")
       yield
+    end
+  end
+
+  # Yields the path of a `true` that becomes nobody at its exec.
+  def with_set_user_id_program
+    needs_root
+    Dir.mktmpdir do |directory|
+      IO.copy_stream(needs_program("true"), program = "#{directory}/true")
+      File.chown(NOBODY, nil, program)
+      File.chmod(0o4755, program)
+      yield program
     end
   end
 

@@ -15,6 +15,7 @@ module PerfCounters
       def define(parser)
         @target = {}
         @repeat = 1
+        @elapsed = 0
         bundles = Stat::BuiltIn::BUNDLES.keys.join(", ")
         parser.on("-e", "--event EVENTS", "A comma list; see perf_counters list") do |list|
           (@events ||= []).concat(EventName.split(list))
@@ -22,7 +23,7 @@ module PerfCounters
         parser.on("-b", "--bundle BUNDLE", bundles) { @bundle = _1 }
         parser.on("-r", "--repeat N", OptionParser::DecimalInteger, "Run the command N times") { @repeat = _1 }
         define_target(parser, @target)
-        parser.on("--json", "Print JSON") { @json = true }
+        parser.on("-j", "--json", "Print JSON") { @json = true }
         parser.on("-o", "--output FILE", "Write here, not to stderr") { @output = _1 }
       end
 
@@ -32,23 +33,32 @@ module PerfCounters
 
         @output &&= AtomicFile.check(@output)
         user_only = !PerfCounters.available?("dummy:uk")
-        stat = Stat.new(events: @events, bundle: @bundle, repeat: @repeat, target:, exclude_kernel: user_only,
-                        exclude_hv: user_only)
-        started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+        stat = Stat.new(events: @events, bundle: @bundle, repeat: @repeat, target: target(command),
+                        exclude_kernel: user_only, exclude_hv: user_only)
         status = command.empty? ? watch(stat) : repeat(stat, command)
-        elapsed = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) - started
-        write(stat.report(mark_user_only: user_only), subject(command), elapsed)
+        write(stat.report(mark_user_only: user_only), subject(command))
         status
       end
 
-      def target = @target.empty? ? Target.commands : Target.new(**@target, subprocesses: @target.key?(:pid))
+      def target(command)
+        @target.empty? ? Target.command(command) : Target.new(**@target, subprocesses: @target.key?(:pid))
+      end
+
+      # The time leaves out opening and closing the events, which for tracepoints is long.
+      def timed_run(stat)
+        stat.run do
+          started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+          yield
+          @elapsed += Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) - started
+        end
+      end
 
       # Like perf, it goes on after a failure, but not after a signal. The first failure is the status.
       def repeat(stat, command)
         statuses = []
         Signals.catching(Signals::ENDING, ->(_) { @interrupted = true }) do
           until statuses.size == @repeat || @interrupted || statuses.last&.signaled?
-            stat.run { statuses << Signals.run(command) { @interrupted ||= Signals::ENDING.include?(_1) } }
+            timed_run(stat) { statuses << Signals.run(command) { @interrupted ||= Signals::ENDING.include?(_1) } }
           end
         end
         statuses.find(&:signaled?) || statuses.find { |status| !status.success? } || 0
@@ -56,7 +66,7 @@ module PerfCounters
 
       def watch(stat)
         Signals.catching(Signals::ENDING, ->(_) { @interrupted = true }) do
-          stat.run { sleep 0.05 until @interrupted || (@target[:pid] && Host.exited?(@target[:pid])) }
+          timed_run(stat) { sleep 0.05 until @interrupted || (@target[:pid] && Host.exited?(@target[:pid])) }
         end
         0
       end
@@ -68,8 +78,8 @@ module PerfCounters
         command.map { |word| word.match?(%r{\A[\w@%+=:,./-]+\z}) ? word : word.inspect }.join(" ")
       end
 
-      def write(report, subject, elapsed)
-        heading = "Counts for #{subject}, over #{Quantity.format(:nanoseconds, elapsed)}:"
+      def write(report, subject)
+        heading = "Counts for #{subject}, over #{Quantity.format(:nanoseconds, @elapsed)}:"
         heading = "\e[1m#{heading}\e[0m" if !@output && colour?($stderr)
         text = @json ? "#{JSON.pretty_generate(report.to_h)}\n" : "\n#{heading}\n\n#{report}"
         @output ? AtomicFile.write(@output, text.lstrip) : $stderr.write(text)

@@ -21,6 +21,7 @@ module PerfCounters
         @vm = Lookup.vm(event)
         @parts = []
         resolve(event, **exclusions) unless @vm
+        @parts = [] if @fallback && target.obstacle
         reason = Simulation.obstacle(self, target) || obstacle(target)
         raise Refusal.error(key, reason) if reason
       end
@@ -61,7 +62,7 @@ module PerfCounters
         elsif vm == :allocations && Ractor.current != Ractor.main
           "Ruby has one count for all Ractors, so it can be taken in the main Ractor only."
         else
-          native_obstacle(target)
+          native_obstacle(target) || (target.obstacle if parts.any? { |part| part.config.kind != :uncore })
         end
       end
 

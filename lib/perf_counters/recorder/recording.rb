@@ -24,6 +24,7 @@ module PerfCounters
     # @param started [#call, nil] given the command's pid once it runs
     def run(command, started: nil, &block)
       if command
+        check(command) unless @plan.pid || @plan.cpus
         @child = Child.start(command) { |pid| open_rings(pid) }
         started&.call(@child)
       else
@@ -43,6 +44,8 @@ module PerfCounters
     def here? = @owner == Process.pid
 
     private
+
+    def check(command) = Child.obstacle(command)&.then { |reason| raise Refusal.error(@plan.event.key, reason) }
 
     def open_rings(command_pid) = (@rings, @event = RingOpener.new(@plan, command_pid).open)
 

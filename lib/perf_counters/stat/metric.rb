@@ -29,7 +29,10 @@ module PerfCounters
     def subject(keys) = @keywords[:keyreq].first&.then { |keyword| key_for(keyword, keys) }
 
     # A ratio of `cycles:u` to `instructions:k` would mean nothing.
-    def alike?(keys) = @keywords[:keyreq].map { |word| spelling(key_for(word, keys))[MODIFIER] }.uniq.one? { true }
+    def alike?(keys)
+      found = @keywords[:keyreq].map { |word| key_for(word, keys) }
+      found.all? && found.map { |key| spelling(key)[MODIFIER] }.uniq.size == 1
+    end
 
     # @return [Numeric, nil] nil if a count is missing, or the result is no number
     def value(counts)

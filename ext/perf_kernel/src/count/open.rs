@@ -28,7 +28,7 @@ pub struct Opened {
 
 impl Opened {
     pub fn new(requests: &[Request], target: &Target) -> Result<Self, Failure> {
-        let mut refused = vec![false; requests.len()];
+        let mut refused: Vec<_> = requests.iter().map(|request| request.members.is_empty()).collect();
         let deadline = Instant::now() + TIME_TO_ATTACH;
         loop {
             match Self::attempt(requests, &refused, target) {

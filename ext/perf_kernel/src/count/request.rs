@@ -40,7 +40,7 @@ pub struct Member {
 /// One count that is wanted.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// The event, on each PMU that it needs.
+    /// The event, on each PMU that it needs. With none, the fallback counts it.
     pub members: Vec<Member>,
     /// What can stand in if perf refuses it.
     pub fallback: Option<Usage>,
