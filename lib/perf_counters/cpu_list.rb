@@ -16,7 +16,13 @@ module PerfCounters
         end.uniq
       end
 
-      def online = parse(File.read("/sys/devices/system/cpu/online").strip)
+      # A sandbox may have no sysfs.
+      def online
+        listed = Host.read("/sys/devices/system/cpu/online")
+        listed ? parse(listed.strip) : File.read("/proc/stat").scan(/^cpu(\d+) /).flatten.map(&:to_i)
+      rescue SystemCallError => e
+        raise UnavailableError.new("the CPUs can't be listed: #{e.message}", errno: e.errno)
+      end
 
       # The CPUs that `cpu: 0`, `[0, 2]`, `0..3` or `:all` means.
       def select(option)

@@ -38,7 +38,7 @@ module PerfCounters
 
     def paranoid
       level = Host.paranoid or return moot("This kernel has no kernel.perf_event_paranoid.")
-      error = refusal("dummy:u") || refusal("dummy:uk") || refusal("dummy:uk", cpu: CpuList.select(:all).first)
+      error = refusal("dummy:u") || refusal("dummy:uk") || refusal("dummy:uk", cpu: :all)
       refused_otherwise = error && error.errno != Errno::EACCES::Errno
       return moot("It is #{level}, but perf is refused before that matters.") if refused_otherwise
 

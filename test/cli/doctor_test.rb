@@ -40,6 +40,17 @@ class DoctorTest < TestCase
     assert_includes absent["fix"], "install valgrind"
   end
 
+  def test_it_works_in_a_sandbox_with_no_sysfs
+    needs_root
+    cpus = internal(:CpuList).online
+    in_child do
+      mount_privately("empty", "/sys", "tmpfs")
+
+      assert_equal cpus, internal(:CpuList).online
+      assert_includes checks, "paranoid"
+    end
+  end
+
   private
 
   def checks(**options) = JSON.parse(run_cli("doctor", "--json", **options).out)["checks"]
