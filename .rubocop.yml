@@ -29,6 +29,9 @@ Metrics/ParameterLists:
 Metrics/PerceivedComplexity:
   Max: 10
 
+# Ruby 3.3.0 refuses an anonymous block that is forwarded from inside another block.
+Naming/BlockForwarding:
+  Enabled: false
 Naming/MethodParameterName:
   MinNameLength: 2
 Naming/VariableNumber:

@@ -25,8 +25,8 @@ module PerfCounters
         @trial = Trial.new(Gate.named(events), **options)
       end
 
-      def check(&)
-        by_size = @sizes.to_h { |size| [size, counts_at(size, &)] }
+      def check(&block)
+        by_size = @sizes.to_h { |size| [size, counts_at(size, &block)] }
         outcome = Outcome.new(@trial, summary: @trial.summary("At each size the block"))
         @trial.choice.sources.each_key do |key|
           counts = by_size.transform_values { |all| all[key] }
