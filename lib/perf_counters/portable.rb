@@ -40,6 +40,7 @@ module PerfCounters
   # The methods that are native on Linux.
   class Measurement
     def start
+      @stopwatch = nil
       @stopwatch = Native::Stopwatch.new(Plan.parse(@options))
       @stopwatch.resume
     end

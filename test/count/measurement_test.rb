@@ -64,6 +64,14 @@ class MeasurementTest < TestCase
     end
   end
 
+  def test_a_start_that_raises_leaves_it_stopped
+    @measurement.start
+    @measurement.events = [:page_fualts]
+
+    assert_raises(PerfCounters::UnknownEventError) { @measurement.start }
+    assert_nil @measurement.stop
+  end
+
   def test_measurements_overlap
     other = PerfCounters::Measurement.new(:page_faults)
     other.start
