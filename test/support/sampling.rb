@@ -16,10 +16,13 @@ module Sampling
   end
 
   # A profile of the block, and what `measure` counted of the same run.
-  def profile_and_count(event, &block)
-    counted = PerfCounters.measure(event) {} # opening the counter is work too
-    profile = PerfCounters.profile(event:) { counted = PerfCounters.measure(event, &block) }
-    [profile, counted[event]]
+  def profile_and_count(event, &)
+    PerfCounters.measure(event) {} # opening the counter is work too
+    profiler = PerfCounters::Profiler.new(event:).tap(&:start)
+    counted = PerfCounters.measure(event, &)[event]
+    [profiler.stop, counted]
+  ensure
+    profiler&.stop
   end
 
   # The weight of the samples that have the method, or other frame, anywhere on their stack.
