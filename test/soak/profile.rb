@@ -16,8 +16,7 @@ class ProfileSoak
   def run(wanted)
     samples = lost = profiles = 0
     while samples < wanted
-      GC.start # Ruby 3.1 crashes if the next line falls in the middle of a collection
-      GC.auto_compact = profiles.odd?
+      without_gc { GC.auto_compact = profiles.odd? } # Ruby 3.1 crashes if that falls in the middle of a collection
       older = Array.new(2) { Thread.new { loop { escape(5) && sleep(0.001) } } }
       profile = PerfCounters.profile(**RATES[profiles % RATES.size]) { round(older) }
       samples += check(profile)
