@@ -49,6 +49,13 @@ class HostProgramTest < TestCase
     RUBY
   end
 
+  def test_abandoned_measurements_make_room_when_descriptors_run_out
+    assert_equal "done\n", script_output(<<~RUBY, rlimit_nofile: 32)
+      100.times { PerfCounters::Measurement.new(:emulation_faults, :alignment_faults, threads: :all).start }
+      puts "done"
+    RUBY
+  end
+
   def test_few_descriptors_stay_open_and_release_closes_them
     %i[task_clock cpu_clock page_faults faults cs dummy].permutation(2) { |events| PerfCounters.measure(events:) {} }
     idler = Thread.new { PerfCounters.measure(:task_clock) {} && sleep }

@@ -3,7 +3,8 @@
 use magnus::rb_sys::AsRawValue;
 use magnus::{Error, RArray, Ruby, Value, prelude::*};
 use perf_kernel::callgrind::{COLUMNS, Simulator};
-use perf_kernel::count::{Collector, Kind, Reading, Source, Target};
+use perf_kernel::count::{Cause, Collector, Failure, Kind, Reading, Source, Target};
+use perf_kernel::sys::Errno;
 use rb_sys::VALUE;
 
 use super::plan::{self, Wanted};
@@ -48,7 +49,8 @@ impl Meter {
         let keys = plan.funcall::<_, _, RArray>("keys", ())?;
         assert_eq!(keys.len(), outputs.len());
 
-        let collector = Collector::open(&requests, &target, pmu_is_free).map_err(|failure| {
+        let open = || Collector::open(&requests, &target, pmu_is_free);
+        let collector = with_room(ruby, open).map_err(|failure| {
             let is_culprit = |output: &Output| matches!(*output, Output::Kernel(request) if request == failure.request);
             plan::refusal(ruby, plan, outputs.iter().position(is_culprit).unwrap_or(0), failure)
         })?;
@@ -104,5 +106,16 @@ impl Meter {
                 Reading::whole(words.iter().fold(0, |sum, &word| costs[word].saturating_add(sum)), Source::Simulated)
             }
         })
+    }
+}
+
+/// Like Ruby's own `open`, it collects garbage when descriptors run out: abandoned measurements may hold some.
+fn with_room<T>(ruby: &Ruby, open: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    match open() {
+        Err(Failure { cause: Cause::Refused(Errno(libc::EMFILE)), .. }) => {
+            ruby.gc_start();
+            open()
+        }
+        result => result,
     }
 }
