@@ -75,6 +75,15 @@ row("trace_retained", WORKLOADS.map { |name, (size)| times(in_child { slowdown(R
 row("  must be under", WORKLOADS.values.map { times(_1[1]) })
 row("  aim", WORKLOADS.values.map { times(_1[2]) })
 
+# There the untraced block hardly collects, so the same cost of tracing is a larger share.
+grown = WORKLOADS.map do |name, (size)|
+  in_child do
+    work = Workloads.public_send(name, size).tap(&:call)
+    Array.new(5) { [RETAINED, UNTRACED].map { |tool| seconds(tool, work) } }.transpose.map(&:min).reduce(:/)
+  end
+end
+row("  in a heap that has grown before", grown.map { times(_1) })
+
 puts "", "  On a fifth of the work:"
 { "trace_retained" => [nil, RETAINED], **OTHERS }.each do |label, (library, tool)|
   next puts "  #{label}: not installed for this Ruby" if library && !loadable?(library)
