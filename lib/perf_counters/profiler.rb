@@ -31,8 +31,7 @@ module PerfCounters
     # @raise [ArgumentError, TypeError] for a bad option
     # @raise [UnknownEventError, UnavailableError]
     def initialize(event: :task_clock, period: nil, frequency: nil, threads: :all)
-      raise Bad.argument("threads: is :all or :current, not #{threads.inspect}") unless threads in :all | :current
-
+      Collecting.check_threads(threads)
       @plan = SamplingPlan.new(event, period:, frequency:)
       @all_threads = threads == :all
       @run = nil

@@ -10,10 +10,9 @@ module PerfCounters
     OPAQUE = %w[trace.rb retention_tracer.rb profile.rb profile/ cli/].map { "#{__dir__}/#{_1}".freeze }.freeze
     TRANSPARENT = ["#{__dir__}/api/trace.rb".freeze].freeze
     CRASHING_RUBIES = %w[3.2.0 3.2.1 3.2.2].freeze
-    THREAD_NAME = Thread.instance_method(:name) # a subclass may have its own idea of a name
 
     def self.check(gc:, threads:)
-      raise Bad.argument("threads: is :all or :current, not #{threads.inspect}") unless threads in :all | :current
+      Collecting.check_threads(threads)
       raise Bad.argument("gc: is true or false, not #{gc.inspect}") unless gc in true | false
     end
 
@@ -65,12 +64,7 @@ module PerfCounters
       profile
     end
 
-    # For a block that raises, throws or exits, which no failure of ours may get in the way of.
-    def finish_in_passing
-      finish
-    rescue Error => e
-      warn "perf_counters: #{e.message}"
-    end
+    def finish_block(returned) = Collecting.finish(returned) { finish }
 
     private
 
@@ -87,7 +81,7 @@ module PerfCounters
     end
 
     def profile(tracer)
-      Thread.list.each { tracer.name_thread(_1, label(_1)) }
+      Thread.list.each { tracer.name_thread(_1, Collecting.label(_1)) }
       ProfileData.new(unit: @unit, notes:, **tracer.report(@gc, OPAQUE, TRANSPARENT)).to_profile
     end
 
@@ -95,10 +89,8 @@ module PerfCounters
 
     # Before Ruby 3.3, a thread that is killed or raises has no end event, and a new one may begin at its address.
     def notice(event, thread)
-      @tracer&.name_thread(thread, label(thread)) if event == :thread_end
+      @tracer&.name_thread(thread, Collecting.label(thread)) if event == :thread_end
       @tracer&.forget_thread(thread)
     end
-
-    def label(thread) = THREAD_NAME.bind_call(thread) || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
   end
 end

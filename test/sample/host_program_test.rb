@@ -127,10 +127,19 @@ class SampleHostProgramTest < TestCase
 
   def test_a_later_handler_of_sigtrap_is_an_error_and_not_an_empty_profile
     assert_script <<~RUBY
-      error = (PerfCounters.profile { trap("TRAP") {} && burn_cpu(0.02) } rescue $!)
+      error = (PerfCounters.profile { trap("TRAP") {}; burn_cpu(0.02) } rescue $!)
       check error.is_a?(PerfCounters::StateError) && error.message.include?("SIGTRAP")
       check percent_in(PerfCounters.profile { burn_cpu(0.05) }, "burn_cpu") > 50
     RUBY
+  end
+
+  def test_our_failure_never_hides_the_blocks_exception
+    run = run_ruby("-rperf_counters", "-e", <<~RUBY)
+      (PerfCounters.profile { trap("TRAP") {}; raise IOError } rescue print $!.class)
+    RUBY
+
+    assert_equal "IOError", run.out
+    assert_match(/^perf_counters: .*SIGTRAP/, run.err)
   end
 
   def test_a_stray_sigtrap_is_still_fatal

@@ -4,7 +4,8 @@
 module PerfCounters
   autoload :Profile, File.expand_path("../profile", __dir__)
   autoload :ProfileData, File.expand_path("../profile/data", __dir__)
+  autoload :Collecting, File.expand_path("../profile/collecting", __dir__)
   autoload :Destination, File.expand_path("../profile/destination", __dir__)
   autoload :Formats, File.expand_path("../formats", __dir__)
-  private_constant :ProfileData, :Destination, :Formats
+  private_constant :ProfileData, :Collecting, :Destination, :Formats
 end

@@ -22,9 +22,9 @@ module PerfCounters
     begin
       profiler.start
       yield
+      returned = true
     ensure
-      profile = profiler.stop
-      destination.write(profile) if profile
+      profile = Collecting.finish(returned) { profiler.stop&.then { destination.write(_1) } }
     end
     profile
   end

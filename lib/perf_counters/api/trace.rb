@@ -49,7 +49,7 @@ module PerfCounters
         trace.run(&)
         returned = true
       ensure
-        profile = returned ? trace.finish : trace.finish_in_passing
+        profile = trace.finish_block(returned)
       end
       profile
     end

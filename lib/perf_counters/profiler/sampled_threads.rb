@@ -8,7 +8,6 @@ module PerfCounters
   class SampledThreads
     GONE = [Errno::ESRCH::Errno, Errno::EINVAL::Errno].freeze # what perf and a timer say of a thread that has ended
     SWEEP_AFTER = 16
-    NAME = Thread.instance_method(:name)
 
     def initialize(sampler, plan)
       @sampler = sampler
@@ -84,10 +83,7 @@ module PerfCounters
     # After a fork, Ruby may still have the parent's id for the main thread.
     def native_id(thread) = thread == Thread.main ? Process.pid : thread.native_thread_id&.nonzero?
 
-    def detach(thread) = @sampler.detach(thread, label(thread))
-
-    # A subclass may have its own idea of `name`, and an error here would end the thread.
-    def label(thread) = NAME.bind_call(thread) || (thread == Thread.main ? "main" : "thread #{thread.object_id}")
+    def detach(thread) = @sampler.detach(thread, Collecting.label(thread))
 
     def threads(count) = "#{Quantity.number(count)} #{count == 1 ? "thread" : "threads"}"
 
