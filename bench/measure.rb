@@ -65,6 +65,10 @@ puts "", "Objects allocated by a call:"
 puts "  measure(:a, :b)          #{objects_per_call { PerfCounters.measure(:task_clock, :page_faults) {} }}"
 puts "  measure(events: EVENTS)  #{objects_per_call { PerfCounters.measure(events: FOUR) {} }}"
 
+timed_require = "t = Time.now; require 'perf_counters'; print Time.now - t"
+seconds = Array.new(21) { IO.popen([RbConfig.ruby, "-I#{__dir__}/../lib", "-e", timed_require], &:read).to_f }
+puts "", format('require "perf_counters": %.1f ms', median(seconds) * 1e3)
+
 puts "", "What an empty block counts:"
 puts "  allocations   #{PerfCounters.measure(:allocations) {}[:allocations]}"
 if PerfCounters.available?(:instructions)
