@@ -22,7 +22,8 @@ namespace :test do
     valgrind = "valgrind -q --error-exitcode=1 --leak-check=full --show-leak-kinds=definite"
     sh "cargo", "--config", "target.'cfg(all())'.runner = '#{valgrind} --errors-for-leak-kinds=definite'",
        *%w[test --locked --quiet --package perf_kernel --lib --],
-       "--skip", "a_fault_ends_the_attempt" # which reads a forbidden page on purpose
+       "--skip", "a_fault_ends_the_attempt", # which reads a forbidden page on purpose
+       "--skip", "a_waiting_thread_gets_its_stack" # since Valgrind's signal frames don't restore the alternate stack
   end
 
   desc "Run test/hardware in the emulated arm64 machine"
