@@ -6,13 +6,15 @@ require "tmpdir"
 desc "Run the tests on this machine, under YJIT where there is one (TEST=pattern picks files)"
 Rake::TestTask.new(test: %w[compile test:yjit]) do |task|
   task.libs << "test"
+  task.ruby_opts << "--yjit" if defined?(RubyVM::YJIT)
   task.pattern = "test/**/*_test.rb"
 end
 
 namespace :test do
   load_all = "ARGV.each { require File.expand_path(_1) }.clear"
 
-  task(:yjit) { ENV["RUBY_YJIT_ENABLE"] ||= "1" if defined?(RubyVM::YJIT) }
+  # Also in the processes that the tests start, except on Ruby 3.1, whose YJIT fills 256 MiB as each one boots.
+  task(:yjit) { ENV["RUBY_YJIT_ENABLE"] ||= "1" if defined?(RubyVM::YJIT) && RUBY_VERSION >= "3.2" }
 
   desc "Run the Rust tests"
   task(:rust) { sh "cargo test --locked --quiet --package perf_kernel" }

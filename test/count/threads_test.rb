@@ -27,6 +27,21 @@ class CountThreadsTest < TestCase
     assert_equal "#{expected}\n", script_output(EACH_THREADS_OWN, env: { "RUBY_MN_THREADS" => "1" })
   end
 
+  # Under Ruby 3.1's YJIT, the first measurement of a thread stops all other Ractors for a moment.
+  def test_ractors_that_all_begin_at_once_do_not_wait_for_each_other
+    flags = defined?(RubyVM::YJIT) ? %w[--yjit --yjit-exec-mem-size=8] : []
+
+    assert_equal "8\n", script_output(<<~RUBY, *flags)
+      ractors = Array.new(8) do
+        Ractor.new(Time.now + 0.2) do |start|
+          nil while Time.now < start
+          PerfCounters.measure(:wall_time) {}
+        end
+      end
+      p ractors.map { _1.respond_to?(:value) ? _1.value : _1.take }.size
+    RUBY
+  end
+
   def test_ractors_are_right_or_refused
     expected = RUBY_VERSION.start_with?("3.3.") ? [[:refused] * 2] : [1, 2, 3].map { [_1, :refused] }
 

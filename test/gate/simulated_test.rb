@@ -10,7 +10,8 @@ class SimulatedGateTest < TestCase
     needs_program("valgrind")
     File.write("#{@project}/Gemfile", %(gem "minitest"\ngem "rake"\n))
     File.write("#{@project}/Rakefile", %(require "rake/testtask"\nRake::TestTask.new\n))
-    env = { "BUNDLE_GEMFILE" => "#{@project}/Gemfile", "RUBYLIB" => LIB, "RUBYOPT" => nil }
+    env = { "BUNDLE_GEMFILE" => "#{@project}/Gemfile", "RUBYLIB" => LIB, "RUBYOPT" => nil,
+            "RUBY_YJIT_ENABLE" => nil } # a JIT would change the work between runs
     run = run_suite(EXE, "simulate", "--", "bundle", "exec", "rake", "test", "TEST=#{suite_path("simulated_suite.rb")}",
                     env:)
 

@@ -35,6 +35,7 @@ class DocsTest < TestCase
   private
 
   def assert_runs(source)
+    needs_tracer if source.match?(/trace_|Tracer/)
     Dir.mktmpdir do |directory|
       File.write(File.join(directory, "example.rb"), source)
       run = run_ruby("-rperf_counters", "example.rb", chdir: directory)

@@ -42,7 +42,7 @@ class PublicNamesTest < TestCase
 
   def signatures
     Dir.glob("#{ROOT}/sig/**/*.rbs").flat_map do |path|
-      parsed = RBS::Parser.parse_signature(File.read(path))
+      parsed = RBS::Parser.parse_signature(RBS::Buffer.new(name: Pathname(path), content: File.read(path)))
       parsed.first.is_a?(RBS::Buffer) ? parsed.last : parsed # RBS 3 adds the buffer and the directives
     end
   end

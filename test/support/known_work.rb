@@ -26,9 +26,9 @@ module KnownWork
     Object.new while (count -= 1) >= 0
   end
 
-  # The same instructions for each step, and no allocation.
+  # The same instructions for each step, and no allocation. Not `positive?`, which probes a table that can grow.
   def spin(steps)
-    steps -= 1 while steps.positive?
+    steps = steps.pred while steps > 0
   end
 
   def burn_cpu(seconds)

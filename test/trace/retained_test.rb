@@ -138,6 +138,7 @@ class TraceRetainedTest < TraceCase
   end
 
   def test_it_keeps_no_object_class_or_thread_alive
+    skip "YJIT keeps the classes that it has compiled for" if RUBY_DESCRIPTION.include?("+YJIT")
     references = []
     alive = nil
     profile = retained do

@@ -22,6 +22,7 @@ pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let gem = ruby.define_module("PerfCounters")?;
     signature::init(ruby);
     vm::init(ruby);
+    thread_end::init(ruby);
     shelf::init(ruby, native)?;
     measurement::init(ruby, gem)?;
     block::init(gem);

@@ -8,7 +8,7 @@ struct IbsPayload(Payload);
 
 pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("IbsPayload", ruby.class_object())?;
-    class.undef_default_alloc_func();
+    <IbsPayload as magnus::TypedData>::class(ruby).undef_default_alloc_func();
     class.define_singleton_method("field_names", function!(field_names, 0))?;
     class.define_singleton_method("parse", function!(parse, 4))?;
     class.define_method("registers", method!(|payload: &IbsPayload| payload.0.registers().to_vec(), 0))?;

@@ -20,7 +20,8 @@ use magnus::{Error, Ruby, prelude::*};
 fn init(ruby: &Ruby) -> Result<(), Error> {
     let native = ruby.define_module("PerfCounters")?.define_module("Native")?;
 
-    // What is defined from here on can be called in any Ractor, until that is switched off again below.
+    // What is defined from here on can be called in any Ractor, until that is switched off again below. Its lazy names
+    // and classes are resolved now: a Ractor that waited for another to do that would block the GC for good.
     // SAFETY: it sets a flag that Ruby reads when a method is defined, and restores when this returns.
     unsafe { rb_sys::rb_ext_ractor_safe(true) };
     event_config::init(ruby, native)?;

@@ -35,7 +35,7 @@ struct Rings {
 
 pub fn init(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Rings", ruby.class_object())?;
-    class.undef_default_alloc_func();
+    <Rings as magnus::TypedData>::class(ruby).undef_default_alloc_func();
     class.define_singleton_method("new", function!(Rings::new, 2))?;
     class.define_method("attach", method!(Rings::attach, 3))?;
     class.define_method("enabled=", method!(Rings::set_enabled, 1))?;

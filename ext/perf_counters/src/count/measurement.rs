@@ -38,6 +38,7 @@ impl DataTypeFunctions for Measurement {
 }
 
 pub fn init(ruby: &Ruby, gem: RModule) -> Result<(), Error> {
+    LazyId::force(&OPTIONS, ruby);
     let class = gem.define_class("Measurement", ruby.class_object())?;
     class.define_alloc_func::<Measurement>();
     class.define_method("start", method!(Measurement::start, 0))?;

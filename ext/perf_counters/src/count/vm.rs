@@ -40,6 +40,7 @@ impl VmCounter {
 }
 
 pub fn init(ruby: &Ruby) {
+    [&MEASURE_TOTAL_TIME, &TOTAL_TIME].into_iter().for_each(|name| LazyId::force(name, ruby));
     allocations::init(ruby);
 }
 
