@@ -154,7 +154,7 @@ class CollectingCommandsTest < TestCase
     run = cli("profile", "-e", "page-faults", "-c", "10", "--", RUBY, "app.rb")
     skip run.err if run.err.include?("can't")
 
-    assert_match(/^ *share .* line\n *9\d\.\d% .* app\.rb:2 /, run.err)
+    assert_match(/^ *share .* line\n *(9\d|100)\.\d% .* app\.rb:2 /, run.err)
   end
 
   private
