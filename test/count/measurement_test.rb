@@ -107,26 +107,26 @@ class MeasurementTest < TestCase
 
   def test_another_thread_reads_the_thread_that_started_it
     @measurement.start
-    touch_pages(100)
+    touch_pages(1_000)
     counts = Thread.new do
-      touch_pages(2_000)
+      touch_pages(10_000)
       @measurement.stop
     end.value
 
-    assert_includes 100..200, counts[:page_faults]
+    assert_includes 1_000..2_000, counts[:page_faults]
   end
 
   def test_a_thread_that_has_ended_keeps_its_counts_and_gains_none
     [-> {}, -> { Thread.current.kill }].each do |ending|
       Thread.new do
         @measurement.start
-        touch_pages(100)
+        touch_pages(1_000)
         ending.call
       end.join
       sleep 0.01 # so that Ruby 3.1 and 3.2 reuse the native thread
-      Thread.new { touch_pages(2_000) }.join
+      Thread.new { touch_pages(10_000) }.join
 
-      assert_includes 100..200, @measurement.stop[:page_faults]
+      assert_includes 1_000..2_000, @measurement.stop[:page_faults]
     end
   end
 

@@ -16,7 +16,7 @@ class MiddlewareTest < TestCase
 
   def test_reports_once_when_the_body_closes
     needs_exact_counts
-    stack = middleware(events: %i[page_faults allocations]) { touch_pages(500) || ok }
+    stack = middleware(events: %i[page_faults allocations]) { touch_pages(5_000) || ok }
     env = Rack::MockRequest.env_for("/orders")
     _, _, body = stack.call(env)
 
@@ -25,7 +25,7 @@ class MiddlewareTest < TestCase
 
     assert_equal([[env, 200, nil]], @requests.map { |request| [request.env, request.status, request.error] })
     assert_equal %i[page_faults allocations], counts.keys
-    assert_includes 500..560, counts[:page_faults]
+    assert_includes 5_000..5_500, counts[:page_faults]
   end
 
   def test_adds_few_allocations_of_its_own

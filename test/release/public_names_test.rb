@@ -1,17 +1,14 @@
 # frozen_string_literal: true
 
 require "test_helper"
-require "rbs"
 
 # Whatever is public is supported for good, so nothing becomes public by accident.
 class PublicNamesTest < TestCase
-  Members = RBS::AST::Members
-  Declarations = RBS::AST::Declarations
   UNIVERSAL = /#(initialize|inspect|to_s|==|hash)\z/
 
   def test_the_public_constants_and_methods_are_those_in_sig
-    declared = signatures.flat_map { |declaration| names(declaration, nil) }.grep_v(UNIVERSAL).uniq - ["PerfCounters"]
-    public_names = script_output("load #{File.join(__dir__, "surface.rb").dump}").split
+    declared = names_from("declared_names.rb").grep_v(UNIVERSAL) - ["PerfCounters"]
+    public_names = names_from("defined_names.rb")
 
     assert_equal [[], []], [public_names - declared, declared - public_names], "not in sig, and only in sig"
   end
@@ -40,23 +37,10 @@ class PublicNamesTest < TestCase
 
   private
 
-  def signatures
-    Dir.glob("#{ROOT}/sig/**/*.rbs").flat_map do |path|
-      parsed = RBS::Parser.parse_signature(RBS::Buffer.new(name: Pathname(path), content: File.read(path)))
-      parsed.first.is_a?(RBS::Buffer) ? parsed.last : parsed # RBS 3 adds the buffer and the directives
-    end
-  end
+  def names_from(script)
+    run = run_ruby(File.join(__dir__, script))
 
-  def names(node, scope)
-    case node
-    when Declarations::Module, Declarations::Class
-      name = [*scope, node.name].join("::")
-      [name, *node.members.flat_map { |member| names(member, name) }]
-    when Declarations::Constant then ["#{scope}::#{node.name}"]
-    when Members::MethodDefinition then ["#{scope}#{node.singleton? ? "." : "#"}#{node.name}"]
-    when Members::AttrReader then ["#{scope}##{node.name}"]
-    when Members::AttrAccessor then ["#{scope}##{node.name}", "#{scope}##{node.name}="]
-    else []
-    end
+    assert_predicate run.status, :success?, run.err
+    run.out.split.uniq
   end
 end
