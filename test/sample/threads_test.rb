@@ -55,8 +55,11 @@ class SampleThreadsTest < TestCase
       worker = named_thread("deflater") { major { Zlib::Deflate.deflate(data) } }
       minor { spin(1_000) || Thread.pass while worker.alive? }
     end
+    # The GC, and for an ordinary user the kernel, have frames of their own.
+    in_ruby = profile.samples.select { _1.thread == "deflater" && !_1.frames.first.label.start_with?("(") }
 
-    assert_in_epsilon weights_by_thread(profile)["deflater"], weight_in(profile, "major"), 0.1
+    assert_in_epsilon in_ruby.sum(&:weight), weight_in(profile, "major"), 0.1
+    assert_operator weight_in(profile, "major"), :>, 0.7 * weights_by_thread(profile)["deflater"]
   end
 
   def test_another_thread_can_stop_it
