@@ -12,7 +12,7 @@ module PerfCounters
   #
   #   @example
   #     PerfCounters.measure(:page_faults, :allocations) { Array.new(100) { "x" * 8192 } }
-  #     # => {page_faults: 201, allocations: 201}
+  #     # => {page_faults: 199, allocations: 205}
   #   @param events [Array<Symbol, String, Counter>] by default, those of instructions, cycles, task_clock,
   #     page_faults, context_switches, allocations and wall_time that this machine has
   #   @param exclude_kernel [Boolean] leaves out what the kernel does for the block. Events that only ever fire in the

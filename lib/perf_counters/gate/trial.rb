@@ -22,7 +22,8 @@ module PerfCounters
       def counts
         return {} if @choice.events.empty?
 
-        least(Array.new(@warmup + @repeat) { run(yield) }.drop(@warmup)).to_h do |key, count|
+        runs = (-@warmup...@repeat).map { |number| run(yield, full_caches: number.odd?) }
+        least(runs.drop(@warmup)).to_h do |key, count|
           [key, count && [count - overhead(key), 0 * count].max]
         end
       end
@@ -41,23 +42,24 @@ module PerfCounters
 
       private
 
-      def run(work)
-        fill_malloc_caches
-        return PerfCounters.measure(*@choice.events, &work) if @gc
+      def run(work, full_caches:)
+        return count(work, full_caches) if @gc
 
         GcHold.during do
           GcHold.collect
-          PerfCounters.measure(*@choice.events, &work)
+          count(work, full_caches)
         end
       end
 
-      # Where a cache is empty and the nearest free chunk is a little too large, malloc takes its slow path on every
-      # call, for good. That added 1.6% to a JSON round trip in one process and not in the next.
-      def fill_malloc_caches
-        CACHED_SIZES.each do |size|
+      # What went before can leave malloc on its slow path for a whole run, which adds 1.6% to a JSON round trip.
+      # Neither empty caches nor full ones always prevent that, so the runs take turns.
+      def count(work, full_caches)
+        chunks = CACHED_SIZES.flat_map do |size|
           filler = " " * size
-          Array.new(8) { String.new.prepend(filler) }.each(&:clear) # an empty String has no room, and must malloc
+          Array.new(8) { String.new.prepend(filler) } # an empty String has no room, and must malloc
         end
+        chunks.each(&:clear) if full_caches
+        PerfCounters.measure(*@choice.events, &work).tap { chunks.each(&:clear) }
       end
 
       def least(runs)
