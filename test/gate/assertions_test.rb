@@ -69,7 +69,7 @@ class AssertionsTest < TestCase
   def test_a_budget_never_passes_on_an_estimate_or_on_a_group_that_never_ran
     [[5.0, "only estimated"], [nil, "not counted"]].product([false, true]) do |(count, message), negated|
       budget = internal(:Gate)::Budget.new({ allocations: negated ? 0 : ..100 })
-      budget.instance_variable_get(:@trial).define_singleton_method(:run) { |_| { allocations: count } }
+      budget.instance_variable_get(:@trial).define_singleton_method(:run) { |_, **| { allocations: count } }
 
       assert_includes budget.check(negated:) {}.failure, message
     end
