@@ -21,6 +21,12 @@ class TestCase < Minitest::Test
   # For unit tests of what users can't name.
   def self.internal(name) = PerfCounters.const_get(name)
 
+  # A collection left over from another test would fall into this one's counts, and after a fork it faults a lot.
+  def before_setup
+    GC.start unless guest?
+    super
+  end
+
   private
 
   def internal(name) = TestCase.internal(name)

@@ -80,9 +80,10 @@ class SampleAccuracyTest < TestCase
     needs_root
     size = 10_000 * PAGE_SIZE
     counted = nil
-    read = -> { without_gc { File.binread("/dev/zero", size) } }
-    profile = PerfCounters.profile(event: "page-faults:uk") do
-      counted = PerfCounters.measure("page-faults:uk") { major { read.call } }.values.first
+    profile = without_gc do
+      PerfCounters.profile(event: "page-faults:uk") do
+        counted = PerfCounters.measure("page-faults:uk") { major { File.binread("/dev/zero", size) } }.values.first
+      end
     end
 
     assert_in_epsilon counted, weight_in(profile, "major"), 0.05
