@@ -88,9 +88,11 @@ class MeasureTest < TestCase
   def test_exclude_kernel_leaves_out_faults_taken_in_the_kernel
     needs_root
     included, excluded = [false, true].map do |exclude_kernel|
-      untouched = String.new(capacity: 64 << 20) # Ruby 4.0 would fill a new String itself
+      untouched = IO::Buffer.new(64 << 20, IO::Buffer::MAPPED) # Ruby 4.0 would fill a new String itself
       File.open("/dev/zero") do |zero|
-        PerfCounters.measure(:page_faults, exclude_kernel:) { zero.sysread(64 << 20, untouched) }[:page_faults]
+        PerfCounters.measure(:page_faults, exclude_kernel:) { untouched.read(zero, 64 << 20) }[:page_faults]
+      ensure
+        untouched.free
       end
     end
 
