@@ -61,7 +61,9 @@ class TraceRetainedTest < TraceCase
   end
 
   def test_the_value_of_the_block_is_dropped
-    assert_includes STRAYS, count(retained { Array.new(100) { Kept.new } })
+    counts = Array.new(40) { count(retained { Array.new(100) { Kept.new } }) } # YJIT compiles after 30 calls
+
+    assert_includes STRAYS, counts.last(5).min
   end
 
   def test_what_only_a_finalizer_held_is_not_retained

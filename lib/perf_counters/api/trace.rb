@@ -42,6 +42,7 @@ module PerfCounters
       def trace.run
         @tracer.drop_anchor
         yield
+        Native::Tracer.wipe_stack # or the frames that YJIT builds next would show the GC the block's value
       end
 
       begin
